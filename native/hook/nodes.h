@@ -1,0 +1,69 @@
+// Resolves a kernel, once, to a record in the table of nodes.
+#ifndef TFNDBG_NATIVE_HOOK_NODES_H_
+#define TFNDBG_NATIVE_HOOK_NODES_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "absl/container/flat_hash_map.h"
+#include "native/hook/call.h"
+#include "native/hook/hook.h"
+#include "native/recorder/table.h"
+
+namespace tfndbg {
+
+struct Node {
+  NodeRecord* record = nullptr;
+  bool selected = false;  // by the filters on ops and names
+  bool on_cpu = false;
+  // Outputs from this slot on are handed over without having been written.
+  int first_unwritten_output = 0;
+  std::atomic<bool> pinned_nonfinite = false, pinned_nan = false;
+};
+
+// Not thread-safe. A dead kernel's address is soon reused, so an entry also holds on, weakly, to
+// the kernel's properties: those cannot come back to life.
+class KernelMap {
+ public:
+  Node* Find(const Call& call) const;
+  void Insert(const Call& call, Node* node);
+
+ private:
+  struct Entry {
+    std::weak_ptr<const tf::NodeProperties> properties;
+    const tf::NodeDef* definition;
+    const void* vtable;
+    const tf::Device* device;
+    Node* node;
+  };
+  absl::flat_hash_map<const tf::OpKernel*, Entry> entries_;
+  size_t sweep_at_ = 1024;
+};
+
+class NodeTable {
+ public:
+  NodeTable(Table& table, const WatchOptions& options) : table_(table), options_(options) {}
+
+  // Takes no lock once the calling thread's `cache` knows the kernel.
+  Node* Resolve(const Call& call, KernelMap& cache);
+
+ private:
+  Node* Intern(const Call& call);
+
+  Table& table_;
+  const WatchOptions& options_;
+  std::mutex mutex_;
+  KernelMap known_;
+  // Kernels that are made again and again share one record, which keeps the table flat.
+  std::unordered_map<std::string, Node> by_description_;
+  // What a kernel resolves to once the table is full: by selected, on_cpu and unwritten outputs.
+  std::map<std::tuple<bool, bool, int>, Node> unlisted_;
+  NodeRecord unlisted_record_ = {};
+};
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_NODES_H_

@@ -1,0 +1,60 @@
+// One watch: turns kernel calls into the records of one part of a recording.
+#ifndef TFNDBG_NATIVE_HOOK_WATCH_H_
+#define TFNDBG_NATIVE_HOOK_WATCH_H_
+
+#include <atomic>
+#include <list>
+#include <mutex>
+
+#include "native/hook/call.h"
+#include "native/hook/hook.h"
+#include "native/hook/nodes.h"
+#include "native/recorder/ring.h"
+#include "native/recorder/table.h"
+
+namespace tfndbg {
+
+class Watch {
+ public:
+  // What one thread at a time may use without a lock.
+  struct Writer {
+    explicit Writer(Ring& ring)
+        : calls(ring, RecordType::kCall), tensors(ring, RecordType::kTensor) {}
+    Ring::Stream calls, tensors;
+    KernelMap kernels;
+  };
+
+  Watch(WatchOptions options, uint64_t serial);
+  ~Watch() { table_.AnchorClock(); }
+
+  Writer* NewWriter();
+  Call::View Begin(const Call& call, Writer& writer);
+  // `key` has the call's own identity; this watch adds its node and its step.
+  void End(const Call& call, const Call::View& view, CallKey key, int64_t end_ns, Writer& writer);
+
+  // A fault of ours ends the watch with one message, and leaves the program running.
+  void Fail(const char* reason);
+  bool failed() const { return failed_.load(std::memory_order_relaxed); }
+
+  int64_t MarkStep() { return ++marked_step_; }
+  uint64_t serial() const { return serial_; }
+  Table& table() { return table_; }
+
+ private:
+  void InspectOutputs(const Call& call, Node& node, const CallKey& key, Writer& writer);
+  void Pin(const Call& call, const Node& node, const CallKey& key);
+
+  const WatchOptions options_;
+  const uint64_t serial_;
+  Table table_;
+  Ring ring_;
+  NodeTable nodes_;
+  std::mutex writers_mutex_;
+  std::list<Writer> writers_;
+  std::atomic<int64_t> marked_step_ = 0;
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_WATCH_H_

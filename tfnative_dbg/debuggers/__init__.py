@@ -1,0 +1,1 @@
+"""Starts gdb and lldb on a script. Private."""

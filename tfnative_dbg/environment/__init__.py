@@ -1,0 +1,1 @@
+"""The installed wheel, the toolchain and the cache. Private."""

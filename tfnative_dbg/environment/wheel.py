@@ -1,0 +1,67 @@
+"""The TensorFlow that this Python would import, found without importing it."""
+
+import functools
+import hashlib
+import importlib.machinery
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfnative_dbg.environment import cache
+from tfnative_dbg.errors import Error
+
+_LIBRARIES = ("libtensorflow_framework.so.2", "libtensorflow_cc.so.2")
+_INSTALL = f"{sys.executable} -m pip install tensorflow-cpu"
+# The start of a library holds its build id and the layout of everything after it.
+_IDENTIFYING_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Wheel:
+    name: str
+    version: str
+    root: Path
+    identity: str
+
+    @property
+    def include(self) -> Path:
+        return self.root / "include"
+
+    @property
+    def libraries(self) -> list[Path]:
+        return [self.root / name for name in _LIBRARIES]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+def _distribution(root: Path) -> tuple[str, str]:
+    for name in ("tensorflow", "tensorflow_cpu", "tf_nightly", "tf_nightly_cpu"):
+        for metadata in root.parent.glob(f"{name}-*.dist-info"):
+            return name.replace("_", "-"), metadata.stem.partition("-")[2]
+    return "tensorflow", "(unknown version)"
+
+
+def _fingerprint(library: Path) -> tuple[int, bytes]:
+    with library.open("rb") as file:
+        return library.stat().st_size, hashlib.sha256(file.read(_IDENTIFYING_BYTES)).digest()
+
+
+@functools.cache
+def find_wheel() -> Wheel:
+    if sys.platform != "linux" or os.uname().machine != "x86_64":
+        raise Error("only Linux on x86-64 is supported", "run it on such a machine")
+    spec = importlib.machinery.PathFinder.find_spec("tensorflow")
+    if spec is None or spec.origin is None:
+        raise Error(f"TensorFlow is not installed for {sys.executable}", _INSTALL)
+    root = Path(spec.origin).parent.resolve()
+    name, version = _distribution(root)
+    for needed in (*_LIBRARIES, "include/tensorflow/core/framework/op_kernel.h"):
+        if not (root / needed).exists():
+            raise Error(
+                f"{name} {version} at {root} cannot be debugged: it has no {needed}",
+                f"use an official wheel, 2.18 or later: {_INSTALL} --force-reinstall",
+            )
+    identity = cache.digest([_fingerprint(root / library) for library in _LIBRARIES])
+    return Wheel(name, version, root, identity)

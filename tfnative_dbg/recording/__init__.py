@@ -1,0 +1,1 @@
+"""The on-disk format and its tables. Never imports TensorFlow. Private."""

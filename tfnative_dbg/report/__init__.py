@@ -1,0 +1,1 @@
+"""A recording as JSON and for the terminal. Private."""
