@@ -1,0 +1,1 @@
+# The public files of this package are defs.bzl and repositories.bzl.

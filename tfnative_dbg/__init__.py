@@ -1,1 +1,81 @@
-"""x"""
+"""Debug TensorFlow's C++ kernels inside the wheel that you already have.
+
+Only the names in `__all__` are public. docs/python.md describes them.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+# Imported first, or importing it later would put the subpackage in the place of watch().
+import tfnative_dbg.watch  # noqa: F401
+from tfnative_dbg.errors import Error, SwapWarning
+
+# The rest is imported on use, to keep NumPy and TensorFlow out of the command's start.
+if TYPE_CHECKING:
+    from tfnative_dbg.kernels.swap import Swap
+    from tfnative_dbg.recording.table import Table
+    from tfnative_dbg.report.recording import Recording
+    from tfnative_dbg.watch.run import Run
+    from tfnative_dbg.watch.scan import Health
+
+__all__ = ["Error", "SwapWarning", "health", "open", "swap", "watch"]
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def swap(
+    *kernels: str | os.PathLike[str],
+    dtypes: str | Iterable[str] = (),
+    keep_optimizers: bool = False,
+) -> Swap:
+    """Rebuilds the kernels with debug info, if need be, and puts them in place."""
+    from tfnative_dbg.kernels.choice import Choice
+
+    if not kernels:
+        raise Error("swap() was given no kernel", 'dbg.swap("Log")')
+    names = [name if isinstance(name, str) else os.path.abspath(name) for name in kernels]
+    libraries = Choice(names, _listed(dtypes)).libraries()
+    from tfnative_dbg.kernels.swap import swap_in
+
+    return swap_in(libraries, keep_optimizers)
+
+
+def watch(
+    level: str | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    on_health: Callable[[Table], object] | None = None,
+    ops: str | Iterable[str] = (),
+    nodes: str | Iterable[str] = (),
+    every: int = 1,
+    max_mb: float = 256,
+) -> Run:
+    """Starts recording every kernel call. The level is "check", or "full" with `on_health`."""
+    from tfnative_dbg.watch.options import Options, ops_that_run_for
+    from tfnative_dbg.watch.run import Run
+
+    level = level or ("full" if on_health else "check")
+    options = Options(level, ops_that_run_for(_listed(ops)), _listed(nodes), every, max_mb)
+    return Run(None if out is None else Path(out), options, on_health)
+
+
+def open(path: str | os.PathLike[str]) -> Recording:
+    """Opens a recording. Needs no TensorFlow."""
+    from tfnative_dbg.recording import metadata
+    from tfnative_dbg.report.recording import Recording
+
+    metadata.read(Path(path))
+    return Recording(Path(path).absolute())
+
+
+def health(values: Any) -> Health:
+    """Counts and moments of an array or a tensor."""
+    from tfnative_dbg.watch.scan import scan
+
+    return scan(values)

@@ -8,6 +8,7 @@ class Error(Exception):
 
     def __init__(self, problem: str, remedy: str = "") -> None:
         super().__init__(f"{problem}\nnext: {remedy}" if remedy else problem)
+        self.problem = problem
 
 
 class SwapWarning(UserWarning):

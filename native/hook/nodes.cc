@@ -9,7 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "native/abi/vtable.h"
+#include "native/abi/kernel_code.h"
 
 namespace tfndbg {
 namespace {
@@ -19,6 +19,12 @@ std::string ClassName(const tf::OpKernel& kernel) {
   std::unique_ptr<char, decltype(&free)> name(
       abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), free);
   return name ? name.get() : mangled;
+}
+
+// Where the code that is about to run was loaded from, which tells a rebuilt kernel from the stock.
+std::string Library(tf::OpKernel& kernel) {
+  const char* library = LibraryOfCode(*ComputeSlot(kernel));
+  return library ? library : "";
 }
 
 std::string SourceFile(const Call& call, const WatchOptions& options) {
@@ -71,6 +77,7 @@ Fields Describe(const Call& call, const WatchOptions& options) {
       .Add("device", call.device->name())
       .Add("class", ClassName(kernel))
       .Add("file", SourceFile(call, options))
+      .Add("library", Library(*call.kernel))
       .Add("inputs", absl::StrJoin(kernel.def().input(), "\n"))
       .Add("arguments", absl::StrJoin(ArgumentNames(kernel), "\n"))
       .Add("input_dtypes", JoinTypes(kernel.input_types()))

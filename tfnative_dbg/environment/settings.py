@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from tfnative_dbg.errors import Error
@@ -39,6 +40,11 @@ def own_tool(variable: str) -> Path | None:
             f"correct it, or unset {variable} to use the pinned tool",
         )
     return Path(found).absolute()
+
+
+def module_path() -> str:
+    """A PYTHONPATH with which a process in another folder imports what this one does."""
+    return os.pathsep.join(dict.fromkeys(map(os.path.abspath, sys.path[1:])))
 
 
 def helper_environment() -> dict[str, str]:

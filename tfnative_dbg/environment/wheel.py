@@ -29,6 +29,10 @@ class Wheel:
         return self.root / "include"
 
     @property
+    def include_roots(self) -> list[Path]:
+        return [self.include]
+
+    @property
     def libraries(self) -> list[Path]:
         return [self.root / name for name in _LIBRARIES]
 

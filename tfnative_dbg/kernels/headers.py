@@ -32,9 +32,10 @@ _TOKEN = re.compile(
 )
 _FIRST_BASE = re.compile(r"public\s+(?:[\w]*::)*(\w+)")
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
+_EIGEN_NAME = re.compile(r"\bEigen(?:::\w+)+")
 # Every kernel file sees these, through op_kernel.h or the aliases that the generated file repeats.
 _AMBIENT = re.compile(
-    r"CPUDevice|ThreadPoolDevice|Eigen|std|tensorflow|tsl|functor|true|false|bool|float|double"
+    r"CPUDevice|std|tensorflow|tsl|functor|true|false|bool|float|double"
     r"|half|bfloat16|complex(64|128)?|q?u?int\d*(_t)?|tstring|string|Variant|ResourceHandle"
     r"|float[48]_\w+|TensorShape"
 )
@@ -137,7 +138,7 @@ class HeaderIndex:
             return None
         definition = self._nearest(name, file)[0]
         headers = [definition.header, compute_header]
-        for word in _IDENTIFIER.findall(arguments):
+        for word in _IDENTIFIER.findall(_EIGEN_NAME.sub("", arguments)):
             if _AMBIENT.fullmatch(word):
                 continue
             if defined := self._nearest(word, file):

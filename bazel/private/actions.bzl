@@ -1,0 +1,47 @@
+"""The few actions that every rule here is made of."""
+
+ACTION_ATTRS = {
+    "_clang": attr.label(default = "@tfndbg_environment//:clang", allow_single_file = True),
+    "_environment": attr.label(default = "@tfndbg_environment//:files"),
+    "_exports": attr.label(default = "//native:swap/exports.lds", allow_single_file = True),
+    "_headers": attr.label(default = "//native:headers"),
+    "_helper": attr.label(default = "@tfndbg_environment//:helper", allow_single_file = True),
+}
+
+def run(ctx, executable, arguments, inputs, outputs, mnemonic):
+    # The wheel and the compiler are outside any sandbox, and debug info holds the real paths.
+    ctx.actions.run(
+        executable = executable,
+        arguments = arguments,
+        inputs = inputs + ctx.files._environment,
+        outputs = outputs,
+        mnemonic = mnemonic,
+        execution_requirements = {"local": "1"},
+    )
+
+def run_helper(ctx, command, arguments, inputs, outputs):
+    """Runs a command of `python -m tfnative_dbg.builder`."""
+    run(ctx, ctx.file._helper, [command] + arguments, inputs, outputs, command.capitalize())
+
+def include_flags():
+    return ["-iquote", Label("//native").workspace_root or "."]
+
+def run_clang(ctx, arguments, inputs, outputs):
+    """The first of `outputs` is the one that -o names."""
+    arguments = include_flags() + arguments + ["-o", outputs[0].path]
+    run(ctx, ctx.file._clang, arguments, inputs + ctx.files._headers, outputs, "Compile")
+
+def compile_together(ctx, name, sources, flags, inputs = []):
+    """Compiles the sources as one unit, which reads TensorFlow's headers once."""
+    output = ctx.actions.declare_file("_{}/{}.o".format(ctx.label.name, name))
+    included = [flag for source in sources[1:] for flag in ("-include", source.path)]
+    run_clang(ctx, flags + included + ["-c", sources[0].path], sources + inputs, [output])
+    return output
+
+def link(ctx, name, objects, flags):
+    """Returns the library and its manifest."""
+    outputs = [ctx.actions.declare_file(name + suffix) for suffix in (".so", ".so.json")]
+    script = ctx.file._exports
+    arguments = [outputs[0].path, "-Wl,--version-script=" + script.path] + flags
+    run_helper(ctx, "link", arguments + [o.path for o in objects], objects + [script], outputs)
+    return outputs

@@ -1,0 +1,50 @@
+"""Compiler flags, as data. Those that hold a path come from @tfndbg_environment."""
+
+# Class layouts in the wheel's headers depend on these.
+WHEEL_ABI = [
+    "-std=c++17",
+    "-fPIC",
+    "-DNDEBUG",
+    "-DEIGEN_MAX_ALIGN_BYTES=64",
+    "-DEIGEN_USE_THREADS",
+]
+
+# The wheel is built for AVX. Eigen's packets must be as wide, for sums to round alike.
+KERNEL = WHEEL_ABI + [
+    "-mavx",
+    "-O0",
+    "-fno-omit-frame-pointer",
+]
+
+DEBUG_INFO = [
+    # gdb 13 crashes on a DWARF 5 package.
+    "-gdwarf-4",
+    "-gsplit-dwarf",
+    # Without it, Tensor is an incomplete type in the debugger.
+    "-fstandalone-debug",
+    "-gno-pubnames",
+]
+
+WARNINGS = ["-Wall", "-Werror"]
+
+HOOK = WHEEL_ABI + WARNINGS + [
+    "-O2",
+    "-fvisibility=hidden",
+    # The hook reads a few private fields, at the offsets that the wheel's own headers give.
+    "-fno-access-control",
+]
+
+SCAN = ["-std=c++17", "-fPIC", "-O3", "-fno-math-errno"] + WARNINGS
+
+SCAN_TARGETS = {
+    "avx2": ["-DSCAN_VECTOR_BYTES=32", "-mavx2", "-mfma"],
+    "avx512": ["-DSCAN_VECTOR_BYTES=64", "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"],
+    "baseline": ["-DSCAN_VECTOR_BYTES=16"],
+}
+
+# OpKernelRegistrar::InitInternal
+REGISTRAR = (
+    "_ZN10tensorflow14kernel_factory17OpKernelRegistrar12InitInternalEPKNS_9KernelDefE" +
+    "St17basic_string_viewIcSt11char_traitsIcEESt10unique_ptrINS0_15OpKernelFactoryE" +
+    "St14default_deleteISA_EE"
+)

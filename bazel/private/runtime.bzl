@@ -1,0 +1,25 @@
+"""What all rebuilt kernels share: a precompiled header, and the code that swaps them in."""
+
+load(":actions.bzl", "ACTION_ATTRS", "compile_together", "run_clang")
+load(":flags.bzl", "KERNEL", "REGISTRAR", "WARNINGS")
+
+RuntimeInfo = provider("The shared parts of a kernel library.", fields = ["prelude", "object"])
+
+def _kernel_runtime(ctx):
+    prelude = ctx.actions.declare_file("_{}/prelude.pch".format(ctx.label.name))
+    precompile = ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp", "-xc++-header"]
+    run_clang(ctx, KERNEL + precompile + [ctx.file.prelude.path], [], [prelude])
+    flags = KERNEL + WARNINGS + ["-include-pch", prelude.path]
+    flags.append('-DTFNDBG_REGISTRAR="{}"'.format(REGISTRAR))
+    return [RuntimeInfo(
+        prelude = prelude,
+        object = compile_together(ctx, "runtime", ctx.files.srcs, flags, [prelude]),
+    )]
+
+kernel_runtime = rule(
+    implementation = _kernel_runtime,
+    attrs = ACTION_ATTRS | {
+        "prelude": attr.label(allow_single_file = True),
+        "srcs": attr.label_list(allow_files = True),
+    },
+)

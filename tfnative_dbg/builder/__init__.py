@@ -1,0 +1,1 @@
+"""Drives Bazel, and serves the actions that its rules run. Private."""

@@ -1,0 +1,57 @@
+"""Built libraries in the cache. On a hit, no Bazel is started."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfnative_dbg.builder.library import HOOKS, Library, open_library
+from tfnative_dbg.builder.stamp import product_digest, stamp
+from tfnative_dbg.builder.unit import Target
+from tfnative_dbg.environment import cache, settings
+from tfnative_dbg.environment.toolchain import CLANG
+from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.errors import notice
+
+
+def _cached(name: str, *inputs: object) -> Path:
+    key = cache.digest(stamp(), product_digest(), CLANG.own(), *inputs)
+    return settings.cache_dir() / "builds" / f"{Path(name).stem}-{key}" / name
+
+
+def _library_path(target: Target) -> Path:
+    # Debug info holds the path of the wheel's headers.
+    return _cached(f"{target.name}.so", target, find_wheel().root)
+
+
+def hooks_path() -> Path:
+    return _cached(HOOKS)
+
+
+def _store(built: Path, cached: Path) -> None:
+    def copy(folder: Path) -> None:
+        for file in built.parent.glob(f"{built.name}*"):
+            shutil.copyfile(file, folder / file.name)
+
+    cache.ensure(cached.parent, "storing a build", copy)
+
+
+def _missing(targets: Sequence[Target], hooks: bool) -> tuple[list[Target], bool]:
+    unbuilt = [target for target in targets if not _library_path(target).exists()]
+    return unbuilt, hooks and not hooks_path().exists()
+
+
+def build(targets: Sequence[Target], hooks: bool = False) -> list[Library]:
+    """With `hooks`, the module at hooks_path() is built in the same run of Bazel."""
+    if any(_missing(targets, hooks)):
+        from tfnative_dbg.builder.workspace import run_bazel, workspace
+
+        root = workspace()
+        with cache.locked(root, "building"):
+            unbuilt, hooks = _missing(targets, hooks)
+            if names := [target.name for target in unbuilt] + ["the hooks module"] * hooks:
+                notice(f"building {', '.join(names)} for {find_wheel()}")
+                outputs = run_bazel(root, unbuilt, hooks)
+                places = [*map(_library_path, unbuilt), *[hooks_path()] * hooks]
+                for output, place in zip(outputs, places, strict=True):
+                    _store(output, place)
+    return [open_library(_library_path(target)) for target in targets]

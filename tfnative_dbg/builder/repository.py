@@ -1,0 +1,72 @@
+"""Fills @tfndbg_environment. Real paths go only into files, since Bazel garbles accents."""
+
+import os
+import shlex
+import sys
+import sysconfig
+from pathlib import Path
+
+import pybind11
+
+from tfnative_dbg.builder.stamp import product_digest
+from tfnative_dbg.environment import compiler, settings
+from tfnative_dbg.environment.toolchain import CLANG
+from tfnative_dbg.environment.wheel import Wheel, find_wheel
+from tfnative_dbg.errors import Error
+
+_BUILD = """\
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["clang", "helper", "python.args"])
+
+filegroup(
+    name = "files",
+    srcs = ["python.args", "wheel.so"],
+)
+"""
+
+
+def _python_headers(wheel: Wheel) -> Path:
+    """A wheel has the headers of its own Python, which spares the user python3-dev."""
+    version = sysconfig.get_python_version()
+    folders = [
+        *wheel.include.glob(f"external/python_*/include/python{version}"),
+        wheel.include / "external/local_config_python/python_include",
+    ]
+    for folder in (Path(sysconfig.get_path("include")), *folders):
+        if (folder / "Python.h").exists():
+            return folder
+    raise Error(f"Python.h is missing for {sys.executable}", f"install python{version}-dev")
+
+
+def _write_script(name: str, lines: list[str]) -> None:
+    Path(name).write_bytes(os.fsencode("\n".join(["#!/bin/sh", *lines, ""])))
+    Path(name).chmod(0o755)
+
+
+def main() -> None:
+    wheel = find_wheel()
+    clang = [*compiler.clang_command(), *(f"-isystem{folder}" for folder in wheel.include_roots)]
+    _write_script("clang", [f'exec {shlex.join(clang)} -fdebug-compilation-dir="$PWD" "$@"'])
+
+    # Bazel gives an action an empty environment.
+    variables = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "PYTHONPATH": settings.module_path(),
+        settings.CACHE: str(settings.cache_dir()),
+        CLANG.setting: str(CLANG.own() or ""),
+    }
+    _write_script(
+        "helper",
+        [
+            f"# {product_digest()}",
+            *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+            f'exec {shlex.quote(sys.executable)} -m tfnative_dbg.builder "$@"',
+        ],
+    )
+    headers = (_python_headers(wheel), pybind11.get_include())
+    compiler.write_arguments(Path("python.args"), (f"-I{folder}" for folder in headers))
+    # As an input, one library stands for the wheel: hashing all of it would take seconds.
+    Path("wheel.so").symlink_to(wheel.libraries[0])
+    Path("BUILD").write_text(_BUILD)
+    Path("WORKSPACE").touch()

@@ -1,0 +1,24 @@
+"""What a built library depends on, other than its own sources."""
+
+import functools
+import sys
+from pathlib import Path
+
+from tfnative_dbg.environment import cache
+from tfnative_dbg.environment.wheel import find_wheel
+
+_PACKAGE = Path(__file__).parent.parent
+# What goes to Bazel: from the installed package, or from the checkout that it is run from.
+SOURCES = _PACKAGE / "_workspace" if (_PACKAGE / "_workspace").exists() else _PACKAGE.parent
+SOURCE_FOLDERS = ("bazel", "native")
+
+
+@functools.cache
+def product_digest() -> str:
+    sources = [path for folder in SOURCE_FOLDERS for path in (SOURCES / folder).rglob("*")]
+    generators = [*_PACKAGE.glob("builder/*.py"), _PACKAGE / "kernels/headers.py"]
+    return cache.digest_files(path for path in sorted(sources) + sorted(generators) if path.is_file())
+
+
+def stamp() -> dict[str, str]:
+    return {"wheel": find_wheel().identity, "python": sys.implementation.cache_tag}

@@ -1,0 +1,77 @@
+"""A Bazel workspace in the cache, which calls the same rules as a checkout."""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfnative_dbg.builder import diagnostics, launcher
+from tfnative_dbg.builder.library import HOOKS
+from tfnative_dbg.builder.stamp import SOURCE_FOLDERS, SOURCES, product_digest
+from tfnative_dbg.builder.unit import Target
+from tfnative_dbg.environment import cache, settings
+from tfnative_dbg.environment.toolchain import CLANG
+from tfnative_dbg.environment.wheel import find_wheel
+
+_ROOT_FILES = ("WORKSPACE", ".bazelrc", ".bazelversion")
+_BUILD = """\
+load("//bazel/private:kernels.bzl", "described_library")
+
+described_library(name = "out", library = "{name}", units = glob(["*.json"]))
+"""
+_QUIET = ("--noshow_progress", "--color=no", "--curses=no", "--ui_event_filters=-info")
+
+
+def _copy_sources(folder: Path) -> None:
+    for name in SOURCE_FOLDERS:
+        shutil.copytree(SOURCES / name, folder / name)
+    for name in _ROOT_FILES:
+        shutil.copy(SOURCES / name, folder)
+
+
+def workspace() -> Path:
+    key = cache.digest(find_wheel(), sys.executable, CLANG.require(), product_digest())
+    return cache.ensure(launcher.bazel_home() / f"workspace-{key}", "building", _copy_sources)
+
+
+def _declare(package: Path, target: Target) -> None:
+    package.mkdir(parents=True, exist_ok=True)
+    for stale in package.iterdir():
+        stale.unlink()
+    (package / "BUILD").write_text(_BUILD.format(name=target.name))
+    for unit in target.units:
+        (package / f"{unit.name}.json").write_text(json.dumps(dataclasses.asdict(unit)))
+
+
+def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
+    """Returns each target's library, and then the hooks module. The caller holds the lock."""
+    labels, outputs = [], []
+    for target in targets:
+        _declare(root / "kernels" / target.name, target)
+        labels.append(f"//kernels/{target.name}:out")
+        outputs.append(root / f"bazel-bin/kernels/{target.name}/out/{target.name}.so")
+    if hooks:
+        labels.append("//native:_hooks")
+        outputs.append(root / "bazel-bin/native" / HOOKS)
+
+    command, environment = launcher.bazel_command()
+    environment |= {
+        "TFNDBG_PYTHON": sys.executable,
+        "PYTHONPATH": settings.module_path(),
+        settings.CACHE: str(settings.cache_dir()),
+        CLANG.setting: str(CLANG.own() or ""),
+    }
+    built = subprocess.run(
+        [*command, "--nohome_rc", "--nosystem_rc", "build", *_QUIET, *labels],
+        cwd=root,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    if built.returncode != 0:
+        raise diagnostics.build_error(built.stdout.decode(errors="replace"), root / "build.log")
+    return outputs

@@ -1,0 +1,57 @@
+"""The arguments that several commands share."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tfnative_dbg.errors import Error
+from tfnative_dbg.kernels.choice import Choice
+from tfnative_dbg.kernels.selection import ALL_DTYPES, COMMON_DTYPES
+
+
+def add_list(parser: argparse._ActionsContainer, flag: str, metavar: str, text: str) -> None:
+    def split(value: str) -> list[str]:
+        return [word.strip() for word in value.split(",") if word.strip()]
+
+    parser.add_argument(flag, action="extend", type=split, default=[], metavar=metavar, help=text)
+
+
+def add_kernels(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("kernels")
+    group.add_argument(
+        "--debug",
+        action="append",
+        default=[],
+        metavar="OP",
+        help="rebuild this op with debug info, or use a folder that Bazel built; repeatable",
+    )
+    dtypes = f"the dtypes to rebuild, or {ALL_DTYPES} (default: {','.join(COMMON_DTYPES)})"
+    add_list(group, "--dtypes", "A,B", dtypes)
+
+
+def choice(arguments: argparse.Namespace) -> Choice:
+    return Choice(arguments.debug, arguments.dtypes)
+
+
+def add_script(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep-optimizers",
+        action="store_true",
+        help="leave oneDNN and Grappler on, even where they replace a rebuilt kernel",
+    )
+    parser.add_argument(
+        "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does"
+    )
+    parser.add_argument("script", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGS]")
+
+
+def script_command(arguments: argparse.Namespace) -> list[str]:
+    words = arguments.script
+    if arguments.module:
+        # argparse ends a remainder at "--".
+        return [sys.executable, "-m", *arguments.module, *words]
+    if not (words := words[1:] if words[:1] == ["--"] else words):
+        raise Error("no script was given", "end the command with SCRIPT [ARGS], or -m MODULE")
+    if not Path(words[0]).exists():
+        raise Error(f"{words[0]} does not exist", "name a Python script, or use -m MODULE")
+    return [sys.executable, *words]

@@ -1,0 +1,54 @@
+"""The tfndbg command."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+
+from tfnative_dbg.cli import build, debugger, doctor, report, run, which
+from tfnative_dbg.errors import Error, notice
+
+_REFUSED = 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tfndbg",
+        description="Debug TensorFlow's C++ kernels inside the wheel you already have.",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    modules = {
+        "doctor": doctor,
+        "which": which,
+        "build": build,
+        "run": run,
+        "report": report,
+        "gdb": debugger,
+    }
+    for name, module in modules.items():
+        text = module.__doc__
+        command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(main=module.main)
+    return parser
+
+
+def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = _parser().parse_args()
+    try:
+        status: int = arguments.main(arguments)
+        sys.stdout.flush()
+    except Error as error:
+        notice(str(error))
+        return _REFUSED
+    except KeyboardInterrupt:
+        notice("interrupted")
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return status

@@ -1,0 +1,77 @@
+"""Run a script on rebuilt kernels, record what every kernel does, and report."""
+
+import argparse
+import dataclasses
+import itertools
+import sys
+from pathlib import Path
+
+from tfnative_dbg.cli.arguments import add_kernels, add_list, add_script, choice, script_command
+from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.launch.parent import make_plan, run_child
+from tfnative_dbg.recording import metadata
+from tfnative_dbg.watch.options import DEFAULT_MB, LEVELS, OFF, Options, ops_that_run_for
+
+_RUNS = Path("tfndbg-runs")
+_SHOWN_TENSORS = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_kernels(parser)
+    watch = parser.add_argument_group("watch")
+    watch.add_argument("--out", type=Path, metavar="DIR", help=f"default: {_RUNS}/NNNN")
+    watch.add_argument(
+        "--watch",
+        choices=(OFF, *LEVELS),
+        default="check",
+        help="record: which kernels ran; check (default): also NaN and Inf; full: all health",
+    )
+    add_list(watch, "--ops", "A,B", "record only these ops")
+    add_list(watch, "--nodes", "GLOB", "record only the nodes whose names match")
+    watch.add_argument("--every", type=int, default=1, metavar="N", help="record every Nth step")
+    watch.add_argument(
+        "--max-mb",
+        type=float,
+        default=DEFAULT_MB,
+        metavar="MB",
+        help="the size cap for each process (default: %(default)s)",
+    )
+    add_script(parser)
+
+
+def _new_folder() -> Path:
+    last = max((int(run.name) for run in _RUNS.glob("*") if run.name.isdecimal()), default=0)
+    folders = (_RUNS / f"{number:04}" for number in itertools.count(last + 1))
+    try:
+        _RUNS.mkdir(exist_ok=True)
+        while True:
+            try:
+                (folder := next(folders)).mkdir()
+            except FileExistsError:
+                continue
+            return folder
+    except OSError as error:
+        raise Error(f"cannot record in {_RUNS}: {error.strerror}", "use --out DIR") from error
+
+
+def main(arguments: argparse.Namespace) -> int:
+    command = script_command(arguments)
+    ops = ops_that_run_for(arguments.ops)
+    options = Options(arguments.watch, ops, arguments.nodes, arguments.every, arguments.max_mb)
+    if arguments.out:
+        metadata.check_unused(arguments.out)
+    plan = make_plan(choice(arguments), arguments.keep_optimizers, options)
+    folder = arguments.out or _new_folder()
+    metadata.create(folder, dataclasses.asdict(options) | {"command": command})
+    status = run_child(command, plan.variables(folder))
+
+    from tfnative_dbg.recording.folder import Folder
+    from tfnative_dbg.report.terminal import print_report
+
+    try:
+        metadata.close(folder, status=status)
+        print(file=sys.stderr)
+        print_report(Folder(folder), sys.stderr, _SHOWN_TENSORS)
+    except (Error, OSError) as error:
+        notice(f"could not finish the recording: {error}")
+    return status if status >= 0 else 128 - status

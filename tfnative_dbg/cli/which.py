@@ -1,0 +1,58 @@
+"""Show an op's CPU kernels: class, source file, dtypes, and what they can be rebuilt from."""
+
+import argparse
+import json
+from collections import defaultdict
+from typing import Any
+
+from tfnative_dbg.kernels.catalog import Registration, load_catalog
+from tfnative_dbg.recording.names import asked_op
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("op", metavar="OP", help="Log, log or tf.math.log")
+    parser.add_argument("--json", action="store_true", help="print a list of registrations")
+
+
+def _described(registration: Registration) -> dict[str, Any]:
+    return {
+        "op": registration.op,
+        "device": "CPU",
+        "constraints": registration.constraints,
+        "class": registration.class_name,
+        "file": registration.file,
+        "rebuild_from": "headers" if registration.recipe else "source",
+    }
+
+
+def _print_op(op: str) -> None:
+    catalog = load_catalog()
+    groups = defaultdict(list)
+    for registration in catalog.registrations(op):
+        header = registration.recipe and registration.recipe.headers[0]
+        groups[registration.file, header].append(registration)
+    for (file, header), registrations in groups.items():
+        print(f"{op}, registered in {file or 'an unknown file'}")
+        constraints = [
+            " ".join(f"{name}={'|'.join(map(str, values))}" for name, values in r.constraints.items())
+            for r in registrations
+        ]
+        for text, registration in zip(constraints, registrations, strict=True):
+            print(f"  {text.ljust(max(map(len, constraints)))}  {registration.class_name}")
+        if header:
+            print(f"  rebuild from the wheel's {header}: tfndbg build --debug {op}")
+        else:
+            print("  rebuild from TensorFlow's source: its code is not in the wheel's headers")
+    if others := [other for other in catalog.ops if other != op == asked_op(other)]:
+        print(f"  oneDNN or Grappler may run it as {', '.join(others)}")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    catalog = load_catalog()
+    ops = catalog.lookup(arguments.op)
+    if arguments.json:
+        print(json.dumps([_described(r) for op in ops for r in catalog.registrations(op)], indent=1))
+    else:
+        for op in ops:
+            _print_op(op)
+    return 0

@@ -1,0 +1,41 @@
+"""How Clang and its sibling tools are called for this wheel."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from tfnative_dbg.environment.toolchain import CLANG
+from tfnative_dbg.errors import Error
+
+_TARGET = "x86_64-conda-linux-gnu"
+
+
+def clang_command() -> list[str]:
+    clang = CLANG.require()
+    if CLANG.own():
+        return [str(clang)]
+    sysroot = CLANG.prefix / _TARGET / "sysroot"
+    # The packages' own configuration holds the prefix, which is wrong once a cache has been copied.
+    return [str(clang), "--no-default-config", f"--target={_TARGET}", f"--sysroot={sysroot}"]
+
+
+def standard_library_flags() -> list[str]:
+    # Left alone, the pinned Clang links a private, static libstdc++ into the library.
+    return [] if CLANG.own() else ["-nostdlib++", str(CLANG.prefix / "lib/libstdc++.so.6")]
+
+
+def llvm_tool(name: str) -> str:
+    clang = CLANG.require()
+    for folder in (clang.parent, clang.resolve().parent, None):
+        if found := shutil.which(name, path=folder):
+            return found
+    raise Error(
+        f"{name} is neither beside {clang} nor on the PATH",
+        f"install LLVM's tools, or unset {CLANG.setting} to use the pinned ones",
+    )
+
+
+def write_arguments(file: Path, arguments: Iterable[object]) -> None:
+    """Writes a response file, which Clang reads as @file."""
+    escaped = (str(argument).replace("\\", "\\\\").replace('"', '\\"') for argument in arguments)
+    file.write_text("".join(f'"{text}"\n' for text in escaped), "utf-8", "surrogateescape")

@@ -1,0 +1,58 @@
+"""What a recording did not look at."""
+
+from collections.abc import Iterable, Iterator
+
+from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.layout import Type, Unread
+from tfnative_dbg.recording.part import Part
+
+_UNREAD_OUTPUTS = {
+    Unread.ACCELERATOR_MEMORY: "tensors in accelerator memory, from",
+    Unread.UNKNOWN_DTYPE: "tensors of a dtype that cannot be scanned, from",
+    Unread.UNINITIALIZED: "outputs that may be uninitialized, from",
+}
+_LEVELS = {"off": "every kernel: the watch was off", "record": "every tensor: the level was record"}
+
+
+def some_of(names: Iterable[str], limit: int = 8) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - limit} more" if len(distinct) > limit else ""
+    return ", ".join(distinct[:limit]) + more
+
+
+def _in_part(part: Part) -> Iterator[str]:
+    nodes = [node for node in part.nodes.values() if node.calls]
+    for node in nodes:
+        if node.is_xla:
+            yield f"inside XLA cluster {node['name']}"
+    for reason, text in _UNREAD_OUTPUTS.items():
+        if ops := some_of(node.op for node in nodes if node.unread & reason):
+            yield f"{text} {ops}"
+    writers = (n for n in nodes if "resource" in n.dtypes("input_dtypes") and not n["output_dtypes"])
+    if ops := some_of(node.op for node in writers if node.op.startswith(("Resource", "Assign"))):
+        yield f"what {ops} wrote to variables, until it was read"
+    if filtered := sum(node.filtered_calls for node in part.nodes.values()):
+        yield f"{filtered} kernel calls that the filters left out"
+    for kind, noun in ((Type.CALL, "call"), (Type.TENSOR, "tensor")):
+        if dropped := part.ring.dropped(kind):
+            yield f"{dropped} older {noun} records, dropped to stay within the size cap"
+    if part.table.header is not None and (refused := part.table.header["refused"]):
+        yield f"{refused} names of kernels or details of findings, which passed the size cap"
+    yield from part.notes
+    if part.table.torn or part.ring.torn or not part.process:
+        yield f"what followed the last whole record of {part.name}, which is cut short"
+
+
+def find(folder: Folder) -> list[str]:
+    level = folder.metadata.get("level", "")
+    spots = [_LEVELS[level]] if level in _LEVELS else []
+    if not folder.parts:
+        spots.append("everything: no process of the run imported TensorFlow")
+    elif level != "off" and not any(part.nodes for part in folder.parts):
+        spots.append("everything: no kernel ran while the watch was on")
+    if "ended" not in folder.metadata:
+        spots.append("how the run ended: it is still running, or was killed")
+    for part in folder.parts if level != "off" else ():
+        part.tensors, part.calls  # noqa: B018 - reading them finds a cut
+        spots += _in_part(part)
+    return list(dict.fromkeys(spots))

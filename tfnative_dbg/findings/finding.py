@@ -1,0 +1,36 @@
+"""A finding, in the shape that the JSON report gives it."""
+
+import math
+from typing import Any
+
+from tfnative_dbg.recording.layout import COUNTS, MOMENTS
+from tfnative_dbg.recording.part import Node
+from tfnative_dbg.recording.table import Row
+
+Finding = dict[str, Any]
+
+
+def finding(kind: str, severity: str, message: str, next_step: str) -> Finding:
+    unknown = ("op", "ran_as", "node", "device", "function", "step", "worker", "kernel", "python")
+    stated = {"kind": kind, "severity": severity, "message": message, "next": next_step}
+    return stated | dict.fromkeys(unknown) | {"inputs": [], "outputs": []}
+
+
+def at_call(row: Row, node: Node) -> Finding:
+    """The fields that say where a finding is."""
+    names = ("op", "ran_as", "node", "device", "function", "step", "worker")
+    kernel = {"class": node["class"] or None, "file": node["file"] or None}
+    return {name: row[name] or None for name in names} | {"kernel": kernel}
+
+
+def tensor(name: str, row: Row) -> dict[str, Any]:
+    health = {key: row[key] if math.isfinite(row[key]) else None for key in (*COUNTS, *MOMENTS)}
+    return {
+        "name": name,
+        "dtype": row.dtype,
+        "shape": list(row.shape),
+        "health": None if row.not_inspected else health,
+    }
+
+
+FIELDS = tuple(finding("", "", "", ""))

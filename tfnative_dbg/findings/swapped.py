@@ -1,0 +1,52 @@
+"""How often each rebuilt kernel ran, and what ran where it did not."""
+
+from typing import Any
+
+from tfnative_dbg.findings.blind_spots import some_of
+from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.part import Node, Part
+
+
+def _calls(part: Part, swap: dict[str, Any]) -> int | None:
+    """A process that died could not store its count. The hook has one too."""
+    if swap["calls"] is not None or part.table.header is None:
+        calls: int | None = swap["calls"]
+        return calls
+    return sum(
+        node.calls + node.filtered_calls
+        for node in part.nodes.values()
+        if (node["op"], node["library"]) == (swap["op"], swap["library"])
+    )
+
+
+def _instead(op: str, nodes: list[Node]) -> str:
+    if stock := [node for node in nodes if node["op"] == op]:
+        if elsewhere := some_of(n["device"] for n in stock if ":CPU:" not in n["device"]):
+            return f"it ran on {elsewhere}, and only CPU kernels are rebuilt"
+        dtypes = (n.dtypes("input_dtypes") or n.dtypes("output_dtypes") for n in stock)
+        return (
+            f"the stock kernel ran, on {some_of(dtype for some in dtypes for dtype in some)}; "
+            "rebuild other dtypes with --dtypes, and swap before a session or iterator is made"
+        )
+    if others := some_of(n["op"] for n in nodes if op in (n.op, *n.listed("merged_ops"))):
+        return f"{others} ran in its place"
+    if clusters := some_of(node["name"] for node in nodes if node.is_xla):
+        return f"XLA, which uses no kernels, ran {clusters}; try jit_compile=False"
+    if ran := some_of((node["op"] for node in nodes if not node["op"].startswith("_")), 20):
+        return f"what ran: {ran}"
+    return "no other kernel was recorded either"
+
+
+def find(folder: Folder) -> list[dict[str, Any]]:
+    totals: dict[tuple[str, str], list[int | None]] = {}
+    for part in folder.parts:
+        for swap in part.process.get("swapped", []):
+            totals.setdefault((swap["op"], swap["library"]), []).append(_calls(part, swap))
+    nodes = [node for part in folder.parts for node in part.nodes.values() if node.fields]
+    swapped = []
+    for (op, library), counts in totals.items():
+        known = [count for count in counts if count is not None]
+        calls = sum(known) if known else None
+        note = f"never ran: {_instead(op, nodes)}" if calls == 0 else None
+        swapped.append({"op": op, "library": library, "calls": calls, "note": note})
+    return swapped

@@ -1,0 +1,129 @@
+"""Puts rebuilt kernels in the place of the stock ones, and back."""
+
+import ctypes
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+
+from tensorflow.python.client import session
+from tensorflow.python.eager import context
+
+from tfnative_dbg.builder.library import Library
+from tfnative_dbg.errors import Error, SwapWarning, notice
+from tfnative_dbg.kernels import optimizers, registry
+from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.kernels.loaded import LoadedLibrary, kernel_key, load
+
+_lock = threading.RLock()
+# Oldest first. Where two hold the same kernel, the later wins.
+_active: list["Swap"] = []
+# The first word of each factory that was ever redirected.
+_stock_vtables: dict[int, int] = {}
+_switched_off: list[str] = []
+# Called after each change.
+listeners: list[Callable[[], None]] = []
+
+
+class Swap:
+    """Rebuilt kernels that are in place. As a context manager, it restores the earlier ones."""
+
+    def __init__(self, libraries: Sequence[LoadedLibrary], keep_optimizers: bool) -> None:
+        self._libraries = libraries
+        self._keep_optimizers = keep_optimizers
+        self._ops = [op for library in libraries for op in library.ops]
+        self._calls_before = self._total_calls()
+
+    def _total_calls(self) -> dict[str, int]:
+        return {op: library.calls(op) for library in self._libraries for op in library.ops}
+
+    @property
+    def calls(self) -> dict[str, int]:
+        """For each op, the calls that ran the rebuilt code."""
+        return {op: calls - self._calls_before[op] for op, calls in self._total_calls().items()}
+
+    def restore(self) -> None:
+        """Puts back the kernels that were there before."""
+        with _lock:
+            if self in _active:
+                _change_to([swap for swap in _active if swap is not self], self._ops)
+
+    def __enter__(self) -> "Swap":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.restore()
+
+    def __repr__(self) -> str:
+        return f"<Swap calls={self.calls}>"
+
+
+def _ops_have_run() -> bool:
+    eager = context.context_safe()
+    sessions = session._python_session_create_counter.get_cell().value()
+    return bool(sessions or (eager and eager._context_handle))
+
+
+def _forget_kernels(ops: Sequence[str]) -> None:
+    if context.context_safe():
+        context.context().clear_kernel_cache()
+    warnings.warn(
+        f"the kernels of {', '.join(ops)} changed after TensorFlow had started. Its kernel cache "
+        "was cleared, so seeded random ops start again, and live iterators and sessions keep the "
+        "kernels that they have. Swap before the first op, or use `tfndbg run --debug`.",
+        SwapWarning,
+        stacklevel=5,
+    )
+
+
+def _point_factories(swaps: Sequence[Swap]) -> None:
+    libraries = [library for swap in swaps for library in swap._libraries]
+    offers = {offer.key: (library, offer) for library in libraries for offer in library.offers}
+    wanted = {
+        entry.factory: offers[key]
+        for entry in registry.entries({offer.op for _, offer in offers.values()})
+        if (key := kernel_key(entry.kernel_def)) in offers
+    }
+    for factory, (library, offer) in wanted.items():
+        _stock_vtables.setdefault(factory, registry.word_at(factory))
+        library.redirect(offer, factory)
+    for factory in _stock_vtables.keys() - wanted.keys():
+        ctypes.c_uint64.from_address(factory).value = _stock_vtables[factory]
+
+
+def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
+    late = _ops_have_run()
+    if late and (stateful := [op for op in changed_ops if load_catalog().makes_handle(op)]):
+        raise Error(
+            f"{stateful[0]} cannot change kernels once TensorFlow has started: the new one would "
+            "number its resources from the start, and could hand out the data of an older one",
+            f"call dbg.swap() before the first op, or use `tfndbg run --debug {stateful[0]}`",
+        )
+    _point_factories(swaps)
+    _active[:] = swaps
+    ops = [op for swap in swaps if not swap._keep_optimizers for op in swap._ops]
+    said, _switched_off[:] = _switched_off[:], optimizers.make_way_for(ops)
+    for message in _switched_off:
+        if message not in said:
+            notice(message)
+    for listener in listeners:
+        listener()
+    if late:
+        _forget_kernels(changed_ops)
+
+
+def swap_in(libraries: Sequence[Library], keep_optimizers: bool = False) -> Swap:
+    with _lock:
+        in_place, swap = active_libraries(), Swap([*map(load, libraries)], keep_optimizers)
+        for library in swap._libraries:
+            if library not in in_place:
+                library.library.tell_of_optimised_parts()
+        _change_to([*_active, swap], swap._ops)
+        return swap
+
+
+def active_libraries() -> list[LoadedLibrary]:
+    return [library for swap in _active for library in swap._libraries]
+
+
+def switched_off() -> list[str]:
+    return list(_switched_off)

@@ -1,0 +1,79 @@
+"""In the script's process: carries out the plan as soon as the script has imported TensorFlow.
+
+Not sooner, since scripts set environment variables before that import.
+"""
+
+import atexit
+import importlib.util
+import json
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tfnative_dbg.environment import settings
+from tfnative_dbg.errors import Error, notice
+
+
+def _carry_out(plan: dict[str, Any]) -> None:
+    from tfnative_dbg.builder.library import open_library
+    from tfnative_dbg.builder.stamp import stamp
+
+    if plan["stamp"] != stamp():
+        notice(f"process {os.getpid()} has another Python or TensorFlow, and is left alone")
+        return
+
+    from tfnative_dbg.kernels.swap import swap_in
+    from tfnative_dbg.watch import hooks
+    from tfnative_dbg.watch.options import Options
+    from tfnative_dbg.watch.writer import PartWriter
+
+    if plan["libraries"]:
+        swap_in([open_library(Path(path)) for path in plan["libraries"]], plan["keep_optimizers"])
+    if plan["hooks"]:
+        hooks.load(Path(plan["hooks"]))
+    if plan["recording"]:
+        atexit.register(PartWriter(Path(plan["recording"]), Options(**plan["options"])).stop)
+
+
+class _Finder:
+    """Finds nothing itself. It only adds a last step to the import of tensorflow."""
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self._plan, self._searching = plan, False
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name != "tensorflow" or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._searching = False
+        if spec and spec.loader:
+            stock = spec.loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                stock(module)
+                self._imported()
+
+            vars(spec.loader)["exec_module"] = exec_module
+        return spec
+
+    def _imported(self) -> None:
+        if self not in sys.meta_path:
+            return
+        sys.meta_path.remove(self)
+        try:
+            _carry_out(self._plan)
+        except Error as error:
+            # The script has done no work yet, and would otherwise run without what was asked for.
+            notice(str(error))
+            sys.exit(2)
+
+
+def await_tensorflow() -> None:
+    if plan := os.environ.get(settings.PLAN):
+        sys.meta_path.insert(0, _Finder(json.loads(plan)))

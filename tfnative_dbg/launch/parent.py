@@ -1,0 +1,73 @@
+"""Builds what a script needs, and starts it."""
+
+import dataclasses
+import json
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfnative_dbg.builder import builds
+from tfnative_dbg.builder.library import Library
+from tfnative_dbg.builder.stamp import stamp
+from tfnative_dbg.environment import settings
+from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.kernels.choice import Choice
+from tfnative_dbg.watch import hooks
+from tfnative_dbg.watch.options import OFF, Options
+
+_BOOTSTRAP = Path(__file__).with_name("bootstrap")
+
+
+@dataclass(frozen=True)
+class Plan:
+    libraries: Sequence[Library]
+    keep_optimizers: bool
+    options: Options
+    hooks: Path | None
+
+    def variables(self, recording: Path | None) -> dict[str, str]:
+        """What the script's environment gains."""
+        plan = {
+            "stamp": stamp(),
+            "libraries": [str(library.path) for library in self.libraries],
+            "keep_optimizers": self.keep_optimizers,
+            "options": dataclasses.asdict(self.options),
+            "hooks": self.hooks and str(self.hooks),
+            "recording": recording and str(recording.absolute()),
+        }
+        path = os.pathsep.join(filter(None, [str(_BOOTSTRAP), os.environ.get("PYTHONPATH")]))
+        variables = {settings.PLAN: json.dumps(plan), "PYTHONPATH": path}
+        # A relative one would move if the script changed folder.
+        return variables | {settings.CACHE: str(settings.cache_dir())}
+
+
+def make_plan(choice: Choice, keep_optimizers: bool, options: Options) -> Plan:
+    load_catalog()
+    if options.level == OFF:
+        return Plan(choice.libraries(), keep_optimizers, options, None)
+    prebuilt = choice.prebuilt_hooks()
+    libraries = choice.libraries(hooks=prebuilt is None)
+    module = prebuilt or builds.hooks_path()
+    hooks.prove(module)
+    return Plan(libraries, keep_optimizers, options, module)
+
+
+def run_child(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    """Returns its status, or minus the signal that ended it. This process outlives it."""
+    child = subprocess.Popen(command, env=os.environ | dict(variables), close_fds=False)
+    # A terminal sends the first two to the child as well.
+    handlers = {
+        **{s: signal.signal(s, signal.SIG_IGN) for s in (signal.SIGINT, signal.SIGQUIT)},
+        **{
+            s: signal.signal(s, lambda number, _: child.send_signal(number))
+            for s in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+        },
+    }
+    try:
+        return child.wait()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

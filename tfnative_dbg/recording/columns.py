@@ -1,0 +1,84 @@
+"""Turns a part's records into tables."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfnative_dbg.recording import layout
+from tfnative_dbg.recording.layout import Records, Unread
+from tfnative_dbg.recording.names import dtype_name
+from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.table import Table, objects
+
+# absl::StatusCode
+_STATUSES = (
+    "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS "
+    "PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED "
+    "INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED"
+)
+_STATUS_NAMES = dict(enumerate(_STATUSES.split()))
+UNREAD_REASONS: dict[int, str] = {
+    Unread.NOT_NUMBERS: "not numbers",
+    Unread.UNKNOWN_DTYPE: "unsupported dtype",
+    Unread.ACCELERATOR_MEMORY: "accelerator memory",
+    Unread.UNINITIALIZED: "uninitialized",
+    Unread.OVERWRITTEN: "overwritten by an output",
+}
+
+
+def _looked_up(keys: NDArray[Any], *lookups: Callable[[Any], Any]) -> list[NDArray[Any]]:
+    """A million records have few distinct keys, so each is looked up once."""
+    distinct, positions = np.unique(keys, return_inverse=True)
+    return [objects([*map(lookup, distinct.tolist())])[positions] for lookup in lookups]
+
+
+def _shapes(records: Records) -> NDArray[Any]:
+    def shape(packed: bytes) -> tuple[int | None, ...]:
+        rank, *dims = np.frombuffer(packed, np.int64).tolist()
+        return (*dims[:rank], *[None] * (rank - layout.STORED_DIMS))
+
+    packed = np.column_stack([records["rank"].astype(np.int64), records["dims"]])
+    return _looked_up(packed.view(f"V{packed.itemsize * packed.shape[1]}").ravel(), shape)[0]
+
+
+def _call_columns(part: Part, records: Records) -> dict[str, NDArray[Any]]:
+    op, ran_as, node, device = _looked_up(
+        records["node"],
+        lambda node: part.nodes[node].op,
+        lambda node: part.nodes[node]["op"],
+        lambda node: part.nodes[node]["name"],
+        lambda node: part.nodes[node]["device"],
+    )
+    return {
+        "op": op,
+        "ran_as": ran_as,
+        "node": node,
+        "device": device,
+        "function": _looked_up(records["function"], part.functions.get)[0],
+        "step": records["step"],
+        "worker": objects([part.name]).repeat(len(records)),
+        "thread": records["thread"],
+        "call": records["call"],
+        "time_ns": records["time_ns"] + part.clock_offset,
+    }
+
+
+def call_table(part: Part, records: Records) -> Table:
+    status = _looked_up(records["status"], _STATUS_NAMES.get)[0]
+    more = {"duration_ns": records["duration_ns"], "status": status}
+    return Table(_call_columns(part, records) | more)
+
+
+def health_table(part: Part, records: Records) -> Table:
+    unread = records["unread"] != 0
+    described = {
+        "slot": records["slot"],
+        "dtype": _looked_up(records["dtype"], dtype_name)[0],
+        "shape": _shapes(records),
+        "not_inspected": _looked_up(records["unread"], UNREAD_REASONS.get)[0],
+    }
+    counts = {name: records[name] for name in layout.COUNTS}
+    moments = {name: np.where(unread, np.nan, records[name]) for name in layout.MOMENTS}
+    return Table(_call_columns(part, records) | described | counts | moments)

@@ -1,0 +1,77 @@
+"""The bytes of a part, as native/recorder/format.h writes them."""
+
+import enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Records = NDArray[Any]
+
+COMMIT_MARK = 0xC0DE
+STORED_DIMS = 8
+COUNTS = ("count", "nan", "neg_inf", "negative", "zero", "positive", "pos_inf")
+MOMENTS = ("min", "max", "mean", "variance")
+
+
+class Type(enum.IntEnum):
+    NODE = 1
+    FUNCTION = 2
+    CLOCK = 3
+    NOTE = 4
+    CALL = 5
+    TENSOR = 6
+
+
+class Unread(enum.IntFlag):
+    NOT_NUMBERS = 1
+    UNKNOWN_DTYPE = 2
+    ACCELERATOR_MEMORY = 4
+    UNINITIALIZED = 8
+    OVERWRITTEN = 16
+
+
+def _fields(kind: str, *names: str) -> list[tuple[Any, ...]]:
+    return [(name, kind) for name in names]
+
+
+_COMMIT = [("size", "<u4"), ("type", "<u2"), ("mark", "<u2")]
+_KEY = [
+    *_COMMIT,
+    ("call", "<u8"),
+    *_fields("<i8", "time_ns", "step"),
+    *_fields("<u4", "function", "node", "thread", "iteration"),
+]
+_WITH_FIELDS = [*_COMMIT, *_fields("<u4", "fields_offset", "id")]
+
+TABLE_HEADER = np.dtype(
+    [("magic", "S8"), *_fields("<u8", "data_offset", "refused", "unlisted_calls")]
+)
+RING_HEADER = np.dtype(
+    [
+        ("magic", "S8"),
+        *_fields("<u8", "data_offset", "block_bytes", "block_count"),
+        ("dropped", "<u8", 32),
+        ("spare", "<u8", 28),
+    ]
+)
+BLOCK_ENTRY = np.dtype([("sequence", "<u8"), *_fields("<u4", "type", "spare")])
+NODE_TOTALS = ("calls", "filtered_calls", "failed_calls", "nonfinite_calls", "total_ns", "unread")
+
+RECORDS: dict[int, np.dtype[Any]] = {
+    Type.NODE: np.dtype([*_WITH_FIELDS, *_fields("<u8", *NODE_TOTALS)]),
+    Type.FUNCTION: np.dtype(_WITH_FIELDS),
+    Type.CLOCK: np.dtype([*_COMMIT, *_fields("<i8", "monotonic_ns", "realtime_ns")]),
+    Type.NOTE: np.dtype(_WITH_FIELDS),
+    Type.CALL: np.dtype([*_KEY, ("duration_ns", "<i8"), *_fields("<u4", "status", "spare")]),
+    Type.TENSOR: np.dtype(
+        [
+            *_KEY,
+            ("slot", "<u4"),
+            *_fields("u1", "dtype", "rank", "is_input", "unread"),
+            ("dims", "<i8", STORED_DIMS),
+            *_fields("<i8", *COUNTS),
+            *_fields("<f8", *MOMENTS),
+        ]
+    ),
+}

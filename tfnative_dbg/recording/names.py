@@ -1,0 +1,29 @@
+"""TensorFlow's names, as a user knows them."""
+
+import re
+
+# tensorflow::DataType. Stored recordings hold these numbers, which TensorFlow never reuses.
+_DTYPES = (
+    "invalid float32 float64 int32 uint8 int16 int8 string complex64 int64 bool qint8 quint8 "
+    "qint32 bfloat16 qint16 quint16 uint16 complex128 float16 resource variant uint32 uint64 "
+    "float8_e5m2 float8_e4m3fn float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2fnuz int4 uint4 "
+    "int2 uint2 float4_e2m1fn"
+)
+_DTYPE_NAMES = dict(enumerate(_DTYPES.split()))
+_STAND_IN = re.compile(r"^_(?=Mkl|Fused)(?:Mkl)?(?:Native|Eager)?(?:Fused(?!BatchNorm))?")
+_TRACE = re.compile(r"__(?:inference|forward)_(.+)_\d+")
+
+
+def dtype_name(number: int) -> str:
+    return _DTYPE_NAMES.get(number, f"dtype{number}")
+
+
+def asked_op(ran_as: str) -> str:
+    """The op that oneDNN or Grappler started from: MatMul for _MklNativeFusedMatMul."""
+    return _STAND_IN.sub("", ran_as)
+
+
+def function_name(trace: str) -> str:
+    """All traces of one Python function share its name."""
+    found = _TRACE.fullmatch(trace)
+    return found[1] if found else trace

@@ -1,0 +1,30 @@
+"""The report as data. `tfndbg report --json` prints it."""
+
+from typing import Any
+
+from tfnative_dbg.findings import blind_spots, ending, nonfinite, swapped
+from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.recording.folder import Folder
+
+_FORMAT = 1
+
+
+def findings(folder: Folder) -> list[Finding]:
+    """The one to blame is first."""
+    found = [*ending.find(folder), *nonfinite.find(folder)]
+    # A script that merely fails may have done so because of the NaN.
+    return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))
+
+
+def summarize(folder: Folder) -> dict[str, Any]:
+    found = findings(folder)
+    switched_off = (said for part in folder.parts for said in part.process.get("switched_off", []))
+    return {
+        "format": _FORMAT,
+        "outcome": next((f["kind"] for f in found if f["severity"] == "error"), "ok"),
+        "kernels_seen": sum(part.kernels_seen for part in folder.parts),
+        "swapped": swapped.find(folder),
+        "switched_off": list(dict.fromkeys(switched_off)),
+        "not_inspected": blind_spots.find(folder),
+        "findings": found,
+    }

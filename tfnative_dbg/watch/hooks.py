@@ -1,0 +1,65 @@
+"""Loads the hooks module as tfnative_dbg._hooks, and checks once that it sees this wheel's ops."""
+
+import importlib
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import tfnative_dbg
+from tfnative_dbg.builder import builds
+from tfnative_dbg.builder.stamp import product_digest, stamp
+from tfnative_dbg.environment import cache, settings
+from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.errors import Error
+
+_MODULE = "tfnative_dbg._hooks"
+
+
+def built_module() -> Path:
+    builds.build([], hooks=True)
+    return builds.hooks_path()
+
+
+def load(path: Path | None = None) -> Path:
+    """After this, `from tfnative_dbg import _hooks` works."""
+    if _MODULE not in sys.modules:
+        spec = importlib.util.spec_from_file_location(_MODULE, path or built_module())
+        assert spec is not None and spec.loader is not None
+        # The module names TensorFlow's libraries without a path.
+        importlib.import_module("tensorflow")
+        try:
+            module = importlib.util.module_from_spec(spec)
+        except ImportError as error:
+            raise refusal(str(error)) from None
+        spec.loader.exec_module(module)
+        sys.modules[_MODULE] = vars(tfnative_dbg)["_hooks"] = module
+    return Path(sys.modules[_MODULE].__file__ or "")
+
+
+def refusal(reason: str) -> Error:
+    return Error(
+        f"{find_wheel()} cannot be watched: {reason}",
+        "use one of the wheels that `tfndbg doctor` lists as tested, or --watch off",
+    )
+
+
+def proof_file() -> Path:
+    key = cache.digest(stamp(), product_digest())
+    return settings.cache_dir() / "proofs" / key / "devices.txt"
+
+
+def prove(module: Path) -> None:
+    """In a process of its own: the user's has yet to configure its devices, and must not crash."""
+
+    def try_it(folder: Path) -> None:
+        command = [sys.executable, "-m", "tfnative_dbg.watch.proof", module, folder]
+        environment = settings.helper_environment() | {"CUDA_VISIBLE_DEVICES": ""}
+        tried = subprocess.run(command, env=environment, cwd=folder, capture_output=True)
+        if tried.returncode != 0:
+            said = tried.stdout.strip() or tried.stderr.strip().rpartition(b"\n")[2]
+            reason = said.decode(errors="replace") if tried.returncode > 0 else "the hook crashed"
+            raise refusal(reason)
+        (folder / proof_file().name).write_bytes(tried.stdout)
+
+    cache.ensure(proof_file().parent, "trying the hook", try_it)

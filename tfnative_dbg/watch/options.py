@@ -1,0 +1,50 @@
+"""What a watch records."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.recording.names import asked_op
+
+# In the order of Level, in native/hook/hook.h.
+LEVELS = ("record", "check", "full")
+OFF = "off"
+DEFAULT_MB = 256
+_LARGEST_MB = 1_000_000
+
+
+@dataclass(frozen=True)
+class Options:
+    level: str
+    ops: Sequence[str] = ()
+    nodes: Sequence[str] = ()
+    every: int = 1
+    max_mb: float = DEFAULT_MB
+
+    def __post_init__(self) -> None:
+        if self.level not in (OFF, *LEVELS):
+            raise Error(f"{self.level!r} is not a watch level", f"use {', '.join(LEVELS)}")
+        if not (isinstance(self.every, int) and 1 <= self.every < 2**63):
+            raise Error(f"cannot record every {self.every} steps", "use a whole number from 1")
+        if not 1 <= self.max_mb <= _LARGEST_MB:
+            raise Error(
+                f"a recording cannot be capped at {self.max_mb} MB", f"use 1 to {_LARGEST_MB}"
+            )
+
+
+def ops_that_run_for(names: Sequence[str]) -> list[str]:
+    """The named ops, and the kernels that oneDNN and Grappler put in their place."""
+    if not names:
+        return []
+    catalog, ops = load_catalog(), set()
+    for name in names:
+        try:
+            ops.update(catalog.lookup(name))
+        except Error as error:
+            if not re.fullmatch(r"_?[A-Z]\w*", name):
+                raise
+            notice(f"taking {name} for a custom op: {error.problem}")
+            ops.add(name)
+    return sorted(ops | {op for op in catalog.ops if asked_op(op) in ops})

@@ -1,0 +1,79 @@
+"""A recording that this process is making."""
+
+import atexit
+import contextlib
+import dataclasses
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from tfnative_dbg.errors import Error
+from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.table import Table
+from tfnative_dbg.report.recording import Recording
+from tfnative_dbg.watch import hooks
+from tfnative_dbg.watch.feed import Feed
+from tfnative_dbg.watch.options import Options
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Run(Recording):
+    """Records from when it is made until `stop()`, or the end of its `with` block."""
+
+    def __init__(
+        self, out: Path | None, options: Options, on_health: Callable[[Table], object] | None
+    ) -> None:
+        hooks.prove(hooks.load())
+        from tfnative_dbg.watch.writer import PartWriter
+
+        super().__init__(out.absolute() if out else Path(tempfile.mkdtemp(prefix="tfndbg-run-")))
+        self._owner = os.getpid()
+        if out is None:
+            weakref.finalize(self, _remove, self.path, self._owner)
+        metadata.create(self.path, dataclasses.asdict(options))
+        try:
+            self._writer = PartWriter(self.path, options)
+        except Error:
+            (self.path / metadata.RECORDING).unlink()
+            raise
+        self._feed = Feed(self._writer.folder, on_health) if on_health else None
+        self._running = True
+        atexit.register(self.stop)
+
+    def step(self) -> int:
+        """Starts the next step of eager code, and returns its number. The first is 1."""
+        from tfnative_dbg import _hooks
+
+        if self._writer.handle is None:
+            raise Error("this watch has ended", "call step() inside the `with dbg.watch()` block")
+        return _hooks.mark_step(self._writer.handle)
+
+    def stop(self) -> None:
+        """Ends the watch. Raises what `on_health` raised, if anything."""
+        if not self._running:
+            return
+        self._running = False
+        atexit.unregister(self.stop)
+        self._writer.stop()
+        if os.getpid() != self._owner:
+            return
+        # On a full disk, the report will say that the end is unknown.
+        with contextlib.suppress(OSError):
+            metadata.close(self.path)
+        if self._feed:
+            self._feed.stop()
+            if self._feed.failure:
+                raise self._feed.failure
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

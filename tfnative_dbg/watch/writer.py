@@ -1,0 +1,128 @@
+"""This process's part of a recording."""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.kernels import swap
+from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.kernels.loaded import LoadedLibrary
+from tfnative_dbg.recording import metadata
+from tfnative_dbg.watch import hooks
+from tfnative_dbg.watch.options import LEVELS, OFF, Options
+
+_writers: list["PartWriter"] = []
+
+
+class PartWriter:
+    """Unless the level is off, the hooks module must be loaded and proven."""
+
+    def __init__(self, recording: Path, options: Options) -> None:
+        self._recording, self._options = recording, options
+        self._start()
+        _writers.append(self)
+
+    def _start(self) -> None:
+        # The calls of each rebuilt op from before this part.
+        self._calls_before: dict[tuple[LoadedLibrary, str], int] = {}
+        self._switched_off: list[str] = []
+        self.handle: int | None = None
+        try:
+            self.folder = Path(tempfile.mkdtemp("", f"process-{os.getpid()}-", self._recording))
+            self.folder.chmod(self._recording.stat().st_mode)
+            self._describe()
+            if self._options.level != OFF:
+                self.handle = self._start_hook()
+        except OSError as error:
+            raise Error(
+                f"cannot record in {self._recording}: {error.strerror}", "choose another folder"
+            ) from error
+
+    def _start_hook(self) -> int:
+        from tfnative_dbg import _hooks
+        from tfnative_dbg.watch.steps import count_steps
+
+        try:
+            _hooks.hook_devices()
+        except RuntimeError as error:
+            raise hooks.refusal(str(error)) from None
+        count_steps()
+        options = self._options
+        try:
+            return _hooks.start_watch(
+                os.fsencode(self.folder),
+                LEVELS.index(options.level),
+                int(options.max_mb * 1e6),
+                list(options.ops),
+                list(options.nodes),
+                options.every,
+                load_catalog().source_files(),
+            )
+        except ValueError as error:
+            raise Error(str(error), "end one of them first") from None
+
+    def _describe(self, final: bool = False) -> None:
+        for library in swap.active_libraries():
+            for op in library.ops:
+                self._calls_before.setdefault((library, op), library.calls(op))
+        self._switched_off = list(dict.fromkeys(self._switched_off + swap.switched_off()))
+        process: dict[str, Any] = {
+            "pid": os.getpid(),
+            "host": platform.node(),
+            "wheel": str(find_wheel()),
+            "git_version": tf.version.GIT_VERSION,
+            "switched_off": self._switched_off,
+            "swapped": [
+                {
+                    "op": op,
+                    "library": str(library.library.path),
+                    "calls": library.calls(op) - before if final else None,
+                }
+                for (library, op), before in self._calls_before.items()
+            ],
+        }
+        if isinstance(uncaught := getattr(sys, "last_value", None), tf.errors.OpError):
+            process["uncaught_status"] = uncaught.error_code
+        metadata.write(self.folder / metadata.PROCESS, process)
+
+    def describe(self, final: bool = False) -> None:
+        try:
+            self._describe(final)
+        except OSError as error:
+            notice(f"could not update {self.folder}: {error.strerror}")
+
+    def stop(self) -> None:
+        if self not in _writers:
+            return
+        _writers.remove(self)
+        if self.handle is not None:
+            from tfnative_dbg import _hooks
+
+            _hooks.stop_watch(self.handle)
+            self.handle = None
+        self.describe(final=True)
+
+
+def _describe_all() -> None:
+    for writer in _writers:
+        writer.describe()
+
+
+def _restart_in_child() -> None:
+    """The native side has let go of the parent's files."""
+    for writer in _writers:
+        try:
+            writer._start()
+        except Error as error:
+            notice(f"process {os.getpid()} is not watched: {error}")
+
+
+swap.listeners.append(_describe_all)
+os.register_at_fork(after_in_child=_restart_in_child)
