@@ -47,7 +47,14 @@ def _write_script(name: str, lines: list[str]) -> None:
 def main() -> None:
     wheel = find_wheel()
     clang = [*compiler.clang_command(), *(f"-isystem{folder}" for folder in wheel.include_roots)]
-    _write_script("clang", [f'exec {shlex.join(clang)} -fdebug-compilation-dir="$PWD" "$@"'])
+    _write_script(
+        "clang",
+        [
+            # Huge pages save Clang a tenth of its time.
+            "export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864",
+            f'exec {shlex.join(clang)} -fdebug-compilation-dir="$PWD" "$@"',
+        ],
+    )
 
     # Bazel gives an action an empty environment.
     variables = {

@@ -33,7 +33,10 @@ class Registration:
 
 class Catalog:
     def __init__(self, stored: dict[str, Any]) -> None:
-        self._registrations: dict[str, list[dict[str, Any]]] = stored["registrations"]
+        # Each op's are JSON again, so that a command parses only those it needs.
+        self._registrations: dict[str, str] = stored["registrations"]
+        # By op, or by "op class" where an op's kernels are in several files.
+        self.source_files: dict[str, str] = stored["source_files"]
         self._python_names: dict[str, list[str]] = stored["python_names"]
         self._makes_handle: dict[str, bool] = stored["makes_handle"]
         # The distance from IsMKLEnabled() to the flag that it returns.
@@ -57,20 +60,11 @@ class Catalog:
                 bytes.fromhex(entry["kernel_def"]),
                 entry["recipe"] and Recipe(entry["recipe"][0], tuple(entry["recipe"][1])),
             )
-            for entry in self._registrations.get(op, [])
+            for entry in json.loads(self._registrations.get(op, "[]"))
         ]
 
     def makes_handle(self, op: str) -> bool:
         return self._makes_handle.get(op, False)
-
-    def source_files(self) -> dict[str, str]:
-        """By op, or by "op class" where an op's kernels are in several files."""
-        files = {}
-        for op, entries in self._registrations.items():
-            single = len({entry["file"] for entry in entries}) == 1
-            for entry in entries[:1] if single else entries:
-                files[op if single else f"{op} {entry['class_name']}"] = entry["file"] or ""
-        return files
 
     def lookup(self, name: str) -> list[str]:
         """The ops that a name means: `Log`, `log`, `tf.math.log` or `tf.raw_ops.Log`."""
@@ -109,6 +103,15 @@ class Catalog:
         return ops[0]
 
 
+def _source_files(registrations: dict[str, list[dict[str, Any]]]) -> dict[str, str]:
+    files = {}
+    for op, entries in registrations.items():
+        single = len({entry["file"] for entry in entries}) == 1
+        for entry in entries:
+            files[op if single else f"{op} {entry['class_name']}"] = entry["file"] or ""
+    return files
+
+
 def _make(wheel: Wheel, folder: Path) -> None:
     command = [sys.executable, "-m", "tfnative_dbg.kernels.dump"]
     environment = settings.helper_environment()
@@ -129,7 +132,12 @@ def _make(wheel: Wheel, folder: Path) -> None:
         for entry in entries:
             recipe = entry["file"] and index.recipe(entry["class_name"], entry["file"])
             entry["recipe"] = recipe and dataclasses.astuple(recipe)
-    (folder / "catalog.json").write_text(json.dumps(stored | {"python_names": names}))
+    stored |= {
+        "python_names": names,
+        "source_files": _source_files(stored["registrations"]),
+        "registrations": {op: json.dumps(each) for op, each in stored["registrations"].items()},
+    }
+    (folder / "catalog.json").write_text(json.dumps(stored))
 
 
 @functools.cache

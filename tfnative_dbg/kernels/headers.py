@@ -47,7 +47,7 @@ class ClassDefinition:
     namespace: str
     header: str
     base: str | None
-    specialisation: bool
+    template: bool
     # None where the class does not mention Compute, and so inherits it.
     defines_compute: bool | None = None
 
@@ -71,9 +71,8 @@ def scan(code: str, header: str) -> Iterator[ClassDefinition]:
             scopes.append(token["namespace"])
         elif token["name"]:
             base = _FIRST_BASE.search(token["bases"] or "")
-            definition = ClassDefinition(
-                token["name"], namespace, header, base and base[1], bool(token["arguments"])
-            )
+            template = code[max(0, token.start() - 80) : token.start()].rstrip().endswith(">")
+            definition = ClassDefinition(token["name"], namespace, header, base and base[1], template)
             scopes.append(definition)
             if at_top:
                 yield definition
@@ -137,6 +136,9 @@ class HeaderIndex:
         if compute_header is None:
             return None
         definition = self._nearest(name, file)[0]
+        # A file's own class can share its name with another in a header.
+        if definition.template != bool(arguments):
+            return None
         headers = [definition.header, compute_header]
         for word in _IDENTIFIER.findall(_EIGEN_NAME.sub("", arguments)):
             if _AMBIENT.fullmatch(word):

@@ -63,7 +63,7 @@ class PartWriter:
                 list(options.ops),
                 list(options.nodes),
                 options.every,
-                load_catalog().source_files(),
+                load_catalog().source_files,
             )
         except ValueError as error:
             raise Error(str(error), "end one of them first") from None
