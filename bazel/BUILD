@@ -1,1 +1,8 @@
-# The public files of this package are defs.bzl and repositories.bzl.
+load("//bazel/private:settings.bzl", "list_flag")
+
+# Adds to the `sanitize` of every debug_kernels target.
+list_flag(
+    name = "sanitize",
+    build_setting_default = [],
+    visibility = ["//visibility:public"],
+)

@@ -52,17 +52,14 @@ def verdict(library: Library, registrations: list[Registration]) -> str:
         return "built, but no kernel of ours was made"
     if (stock := in_child(run_kernel, registration)) is None:
         return "owns its Compute; not compared"
-    return f"owns its Compute; {agreement(stock, in_child(_rebuilt_outputs, library, registration))}"
+    return (
+        f"owns its Compute; {agreement(stock, in_child(_rebuilt_outputs, library, registration))}"
+    )
 
 
 def main(ops: list[str]) -> None:
     catalog = load_catalog()
-    # Ops that only another runtime implements have NoOp as their CPU kernel. They do not count.
-    ops = ops or [
-        op
-        for op in catalog.ops
-        if any(r.recipe and r.class_name != "NoOp" for r in catalog.registrations(op))
-    ]
+    ops = ops or [op for op in catalog.ops if any(r.recipe for r in catalog.registrations(op))]
     totals: collections.Counter[str] = collections.Counter()
     sizes = {}
     for start in range(0, len(ops), _BATCH):

@@ -3,7 +3,10 @@ load("//bazel/private:runtime.bzl", "kernel_runtime")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["swap/exports.lds"])
+exports_files([
+    "health/scan.cc",
+    "swap/exports.lds",
+])
 
 filegroup(
     name = "headers",
@@ -17,11 +20,13 @@ hooks_module(
         "recorder/*.cc",
     ]) + ["health/dispatch.cc"],
     bindings = "python/module.cc",
-    scan = "health/scan.cc",
 )
 
 kernel_runtime(
     name = "runtime",
-    srcs = glob(["swap/*.cc"]),
+    srcs = glob([
+        "probe/*.cc",
+        "swap/*.cc",
+    ]),
     prelude = "swap/prelude.h",
 )

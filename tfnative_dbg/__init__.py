@@ -25,22 +25,44 @@ if TYPE_CHECKING:
 __all__ = ["Error", "SwapWarning", "health", "open", "swap", "watch"]
 
 
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def _listed(names: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
+    if isinstance(names, str | os.PathLike):
+        return [os.fspath(names)]
+    return [os.fspath(name) for name in names]
 
 
 def swap(
     *kernels: str | os.PathLike[str],
     dtypes: str | Iterable[str] = (),
+    source: str | os.PathLike[str] | None = None,
+    printf: str | Iterable[str] = (),
+    sanitize: str | Iterable[str] = (),
+    include: Iterable[str | os.PathLike[str]] = (),
+    copts: str | Iterable[str] = (),
+    linkopts: str | Iterable[str] = (),
     keep_optimizers: bool = False,
 ) -> Swap:
-    """Rebuilds the kernels with debug info, if need be, and puts them in place."""
-    from tfnative_dbg.kernels.choice import Choice
+    """Rebuilds the ops or files with debug info, if need be, and puts their kernels in place."""
+    from tfnative_dbg.kernels import sanitizers
+    from tfnative_dbg.kernels.choice import Choice, is_prebuilt
+    from tfnative_dbg.kernels.targets import Flags
+    from tfnative_dbg.launch.child import launched_swap
 
     if not kernels:
         raise Error("swap() was given no kernel", 'dbg.swap("Log")')
     names = [name if isinstance(name, str) else os.path.abspath(name) for name in kernels]
-    libraries = Choice(names, _listed(dtypes)).libraries()
+    checks = sanitizers.checked(_listed(sanitize))
+    flags = Flags(checks, _listed(include), _listed(copts), _listed(linkopts))
+    tree = None if source is None else os.fspath(source)
+    choice = Choice(names, _listed(dtypes), tree, _listed(printf), flags)
+
+    # The command line's build wins over the script's, unless the script asks for more.
+    launched = launched_swap()
+    asks_more = choice.printf or choice.dtypes or checks or any(map(is_prebuilt, names))
+    if launched and not asks_more and launched._holds(*choice.files_and_ops()):
+        return launched
+    sanitizers.load_runtime(checks)
+    libraries = choice.libraries()
     from tfnative_dbg.kernels.swap import swap_in
 
     return swap_in(libraries, keep_optimizers)

@@ -6,7 +6,7 @@ WHEEL_ABI = [
     "-fPIC",
     "-DNDEBUG",
     "-DEIGEN_MAX_ALIGN_BYTES=64",
-    "-DEIGEN_USE_THREADS",
+    "-DEIGEN_USE_THREADS=",
 ]
 
 # The wheel is built for AVX. Eigen's packets must be as wide, for sums to round alike.
@@ -24,6 +24,13 @@ DEBUG_INFO = [
     "-fstandalone-debug",
     "-gno-pubnames",
 ]
+
+SANITIZERS = {
+    "address": ["-fsanitize=address"],
+    "eigen": ["-fsanitize=unreachable"],
+    # The wheel's objects and functions lack what these two checks look for.
+    "undefined": ["-fsanitize=undefined", "-fno-sanitize=function,vptr"],
+}
 
 WARNINGS = ["-Wall", "-Werror"]
 

@@ -1,9 +1,9 @@
-"""What all rebuilt kernels share: a precompiled header, and the code that swaps them in."""
+"""What all rebuilt kernels share: a precompiled header, the swap and the probes."""
 
-load(":actions.bzl", "ACTION_ATTRS", "compile_together", "run_clang")
+load(":actions.bzl", "ACTION_ATTRS", "compile_scan", "compile_together", "run_clang")
 load(":flags.bzl", "KERNEL", "REGISTRAR", "WARNINGS")
 
-RuntimeInfo = provider("The shared parts of a kernel library.", fields = ["prelude", "object"])
+RuntimeInfo = provider("The shared parts of a kernel library.", fields = ["prelude", "objects"])
 
 def _kernel_runtime(ctx):
     prelude = ctx.actions.declare_file("_{}/prelude.pch".format(ctx.label.name))
@@ -13,7 +13,10 @@ def _kernel_runtime(ctx):
     flags.append('-DTFNDBG_REGISTRAR="{}"'.format(REGISTRAR))
     return [RuntimeInfo(
         prelude = prelude,
-        object = compile_together(ctx, "runtime", ctx.files.srcs, flags, [prelude]),
+        objects = [
+            compile_together(ctx, "runtime", ctx.files.srcs, flags, [prelude]),
+            compile_scan(ctx, "baseline"),
+        ],
     )]
 
 kernel_runtime = rule(

@@ -10,25 +10,25 @@ namespace tfndbg {
 
 namespace tf = ::tensorflow;
 
-constexpr int kMaxWatches = 4;
-
-struct Node;
-
 // One run of one kernel.
 struct Call {
   tf::Device* device;
   tf::OpKernel* kernel;
   tf::OpKernelContext* context;
-  Origin origin = {};
-  uint64_t id = 0;
   int64_t start_ns = 0;
+  Origin origin = {};
+};
 
-  // How each watch sees the call. A watch can end, and another take its slot, while a kernel runs.
-  struct View {
-    uint64_t watch_serial;  // zero if the watch in this slot passed the call over
-    Node* node;
-    int64_t step;
-  } views[kMaxWatches] = {};
+// Makes the call the thread's origin, and so that of the tasks it gives to a pool.
+class RunningCall {
+ public:
+  explicit RunningCall(Call& call) : call_(call), origin_(call.origin) {}
+  // Whoever still points at the call can then tell that it is over.
+  ~RunningCall() { __atomic_store_n(&call_.origin.call, nullptr, __ATOMIC_RELAXED); }
+
+ private:
+  Call& call_;
+  ScopedOrigin origin_;
 };
 
 bool AnyWatch();

@@ -32,6 +32,7 @@ void Compute(ComputeFunction stock, tf::Device* device, tf::OpKernel* kernel,
   if (!AnyWatch()) return stock(device, kernel, context);
   Call call{device, kernel, context};
   BeginCall(call);
+  const RunningCall running(call);
   stock(device, kernel, context);
   EndCall(call);
 }
@@ -41,10 +42,12 @@ void ComputeAsync(ComputeAsyncFunction stock, tf::Device* device, tf::AsyncOpKer
   if (!AnyWatch()) return stock(device, kernel, context, std::move(done));
   Call call{device, kernel, context};
   BeginCall(call);
-  stock(device, kernel, context, [call, done = std::move(done)] {
+  const Origin caller = CurrentOrigin();
+  const RunningCall running(call);
+  stock(device, kernel, context, [call, caller, done = std::move(done)] {
     EndCall(call);
     // The executor carries on from here, on whichever thread the kernel finished.
-    ScopedOrigin origin(call.origin);
+    ScopedOrigin origin(caller);
     done();
   });
 }

@@ -31,7 +31,11 @@ int StartWatch(WatchOptions options);
 void StopWatch(int handle);
 // Starts the next step of eager code, and returns its number.
 int64_t MarkStep(int handle);
-void AddNote(int handle, const std::string& text);
+
+// A ProbeSink, for rebuilt libraries.
+std::string RecordProbe(const std::string& place, const std::string& text);
+// For a sanitizer to call as it ends the process: stores the kernel call that the thread serves.
+void RecordInterruption();
 
 // Brackets a call of a function. Returns false, and does nothing, inside another call.
 bool EnterStep(const std::string& function);

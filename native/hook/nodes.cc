@@ -161,6 +161,7 @@ Node* NodeTable::Intern(const Call& call) {
       record ? by_description_[description] : unlisted_[{selected, on_cpu, first_unwritten}];
   if (!node.record) {
     node.record = record ? record : &unlisted_record_;
+    node.name = record ? call.kernel->name() : "";
     node.selected = selected;
     node.on_cpu = on_cpu;
     node.first_unwritten_output = first_unwritten;

@@ -17,6 +17,7 @@ namespace tfndbg {
 
 struct Node {
   NodeRecord* record = nullptr;
+  std::string name;
   bool selected = false;  // by the filters on ops and names
   bool on_cpu = false;
   // Outputs from this slot on are handed over without having been written.

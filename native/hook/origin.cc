@@ -11,7 +11,7 @@ using tsl::tracing::EventCategory;
 
 // A pool numbers each task as it is scheduled, and gives the number again as it starts. A task
 // that waits while this many others are scheduled loses its origin.
-constexpr size_t kHandoffs = 1 << 14;
+constexpr size_t kHandoffs = 1 << 13;
 
 struct Handoff {
   std::atomic<uint64_t> task;

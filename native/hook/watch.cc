@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "absl/algorithm/container.h"
 #include "native/hook/tensors.h"
 
 namespace tfndbg {
@@ -37,23 +38,22 @@ Watch::Writer* Watch::NewWriter() {
   return &writers_.emplace_back(ring_);
 }
 
-Call::View Watch::Begin(const Call& call, Writer& writer) {
+View Watch::Begin(const Call& call, Writer& writer) {
   Node* node = nodes_.Resolve(call, writer.kernels);
   const int64_t step =
       call.origin.function ? call.origin.step : marked_step_.load(std::memory_order_relaxed);
   if (!node->selected || (options_.every > 1 && step % options_.every != 0)) {
     Count(node->record->filtered_calls);
-    return {};
+    return {serial_, node, step, false};
   }
   Count(node->record->id ? node->record->calls : table_.header().unlisted_calls);
-  return {serial_, node, step};
+  return {serial_, node, step, true};
 }
 
-void Watch::End(const Call& call, const Call::View& view, CallKey key, int64_t end_ns,
+void Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
                 Writer& writer) {
   NodeRecord& totals = *view.node->record;
-  key.node = totals.id;
-  key.step = view.step;
+  key = Locate(key, view);
   const auto status = call.context->status().code();
   writer.calls.Write(CallRecord{0, key, end_ns - key.time_ns, static_cast<uint32_t>(status)});
   Count(totals.total_ns, end_ns - key.time_ns);
@@ -83,20 +83,37 @@ void Watch::InspectOutputs(const Call& call, Node& node, const CallKey& key, Wri
   Count(node.record->nonfinite_calls);
   const bool first = ClaimOnce(node.pinned_nonfinite);
   const bool first_nan = nan && ClaimOnce(node.pinned_nan);
-  if (first || first_nan) Pin(call, node, key);
+  if (!first && !first_nan) return;
+  Pin(call, node, key, Role::kOutput);
+  Pin(call, node, key, Role::kInput);
 }
 
 // Copies the call's tensors to the table, where a later flood cannot push them out.
-void Watch::Pin(const Call& call, const Node& node, const CallKey& key) {
-  for (const auto& [role, count] : {std::pair(Role::kOutput, call.context->num_outputs()),
-                                    std::pair(Role::kInput, call.context->num_inputs())}) {
-    for (int slot = 0, bad = 0; slot < count && bad < kPinnedPerRole; ++slot) {
-      const KernelTensor tensor(call, node, role, slot);
-      if (!tensor.exists()) continue;
-      const bool finite = tensor.LooksFinite();
-      bad += !finite;
-      if (slot < kPinnedPerRole || !finite) table_.Append(RecordType::kTensor, tensor.Describe(key));
-    }
+void Watch::Pin(const Call& call, const Node& node, const CallKey& key, Role role) {
+  const int count = role == Role::kOutput ? call.context->num_outputs() : call.context->num_inputs();
+  for (int slot = 0, bad = 0; slot < count && bad < kPinnedPerRole; ++slot) {
+    const KernelTensor tensor(call, node, role, slot);
+    if (!tensor.exists()) continue;
+    const bool finite = tensor.LooksFinite();
+    bad += !finite;
+    if (slot < kPinnedPerRole || !finite) table_.Append(RecordType::kTensor, tensor.Describe(key));
+  }
+}
+
+CallKey Watch::Locate(CallKey key, const View& view) const {
+  if (view.watch_serial == serial_) {
+    key.node = view.node->record->id;
+    key.step = view.step;
+  }
+  return key;
+}
+
+void Watch::Interrupt(const Call* call, const View& view, const CallKey& key) {
+  if (view.watch_serial != serial_) return;
+  table_.Append(RecordType::kInterrupted, CallRecord{0, Locate(key, view)});
+  // The dying kernel may hold the lock of a ref input.
+  if (call && absl::c_none_of(call->kernel->input_types(), tf::IsRefType)) {
+    Pin(*call, *view.node, Locate(key, view), Role::kInput);
   }
 }
 

@@ -19,8 +19,10 @@ class Watch {
   // What one thread at a time may use without a lock.
   struct Writer {
     explicit Writer(Ring& ring)
-        : calls(ring, RecordType::kCall), tensors(ring, RecordType::kTensor) {}
-    Ring::Stream calls, tensors;
+        : calls(ring, RecordType::kCall),
+          tensors(ring, RecordType::kTensor),
+          probes(ring, RecordType::kProbe) {}
+    Ring::Stream calls, tensors, probes;
     KernelMap kernels;
   };
 
@@ -28,9 +30,13 @@ class Watch {
   ~Watch() { table_.AnchorClock(); }
 
   Writer* NewWriter();
-  Call::View Begin(const Call& call, Writer& writer);
+  View Begin(const Call& call, Writer& writer);
   // `key` has the call's own identity; this watch adds its node and its step.
-  void End(const Call& call, const Call::View& view, CallKey key, int64_t end_ns, Writer& writer);
+  void End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer);
+  // Completes a key, for a thread whose origin has this view. The view may be of an earlier watch.
+  CallKey Locate(CallKey key, const View& view) const;
+  // Stores what a dying thread was working on. `call` is null if it is over or unknown.
+  void Interrupt(const Call* call, const View& view, const CallKey& key);
 
   // A fault of ours ends the watch with one message, and leaves the program running.
   void Fail(const char* reason);
@@ -42,7 +48,7 @@ class Watch {
 
  private:
   void InspectOutputs(const Call& call, Node& node, const CallKey& key, Writer& writer);
-  void Pin(const Call& call, const Node& node, const CallKey& key);
+  void Pin(const Call& call, const Node& node, const CallKey& key, Role role);
 
   const WatchOptions options_;
   const uint64_t serial_;

@@ -99,6 +99,10 @@ void ForEachWatch(Lane& lane, Visit visit) {
   lane.busy.store(false, std::memory_order_release);
 }
 
+CallKey KeyOf(const Origin& origin, const Lane& lane, int64_t time_ns) {
+  return {origin.call_id, time_ns, origin.step, origin.function, 0, lane.thread, 0};
+}
+
 void NameFunction(Watch& watch, const std::string& name, const Function& function) {
   watch.table().AppendFields(RecordType::kFunction, function.id, Fields().Add("name", name));
 }
@@ -123,10 +127,10 @@ bool AnyWatch() { return watch_count.load(std::memory_order_relaxed) > 0; }
 
 void BeginCall(Call& call) {
   Lane& lane = OwnLane();
-  call.id = ++lane.last_call;
-  call.origin = CurrentOrigin();
+  const Origin& caller = CurrentOrigin();
+  call.origin = {caller.function, caller.step, ++lane.last_call, &call};
   ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
-    call.views[slot] = watch.Begin(call, writer);
+    call.origin.views[slot] = watch.Begin(call, writer);
   });
   call.start_ns = MonotonicNanoseconds();
 }
@@ -135,11 +139,39 @@ void EndCall(const Call& call) {
   const int64_t end_ns = MonotonicNanoseconds();
   Lane& lane = OwnLane();
   const auto iteration = std::max<int64_t>(call.context->frame_iter().iter_id, 0);
-  const CallKey key = {call.id, call.start_ns, 0, call.origin.function,
-                       0,       lane.thread,   static_cast<uint32_t>(iteration)};
+  CallKey key = KeyOf(call.origin, lane, call.start_ns);
+  key.iteration = iteration;
   ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
-    const Call::View& view = call.views[slot];
-    if (view.watch_serial == watch.serial()) watch.End(call, view, key, end_ns, writer);
+    const View& view = call.origin.views[slot];
+    if (view.watch_serial == watch.serial() && view.recorded) {
+      watch.End(call, view, key, end_ns, writer);
+    }
+  });
+}
+
+std::string RecordProbe(const std::string& place, const std::string& text) {
+  const Origin& origin = CurrentOrigin();
+  Lane& lane = OwnLane();
+  std::string context;
+  ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
+    const View& view = origin.views[slot];
+    const CallKey key = watch.Locate(KeyOf(origin, lane, MonotonicNanoseconds()), view);
+    writer.probes.Write(ProbeRecord{0, key, sizeof(ProbeRecord)},
+                        Fields().Add("place", place).Add("text", text).bytes());
+    if (!key.node) return;
+    context = " " + view.node->name + (key.step ? " step " + std::to_string(key.step) : "");
+  });
+  return context;
+}
+
+void RecordInterruption() {
+  const Origin& origin = CurrentOrigin();
+  const Call* call = origin.call;
+  const bool running = call && call->origin.call == call && call->origin.call_id == origin.call_id;
+  Lane& lane = OwnLane();
+  ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer&) {
+    watch.Interrupt(running ? call : nullptr, origin.views[slot],
+                    KeyOf(origin, lane, MonotonicNanoseconds()));
   });
 }
 
@@ -176,11 +208,6 @@ int64_t MarkStep(int handle) {
   return WatchAt(handle).MarkStep();
 }
 
-void AddNote(int handle, const std::string& text) {
-  std::lock_guard lock(shared->mutex);
-  WatchAt(handle).table().Note(text);
-}
-
 bool EnterStep(const std::string& name) {
   if (!AnyWatch() || CurrentOrigin().function) return false;
   std::lock_guard lock(shared->mutex);
@@ -193,10 +220,11 @@ bool EnterStep(const std::string& name) {
       watch.table().Note("step numbers on pool threads while TensorFlow's profiler ran");
     });
   }
-  CurrentOrigin() = {function.id, ++function.calls};
+  CurrentOrigin().function = function.id;
+  CurrentOrigin().step = ++function.calls;
   return true;
 }
 
-void LeaveStep() { CurrentOrigin() = {}; }
+void LeaveStep() { CurrentOrigin().step = CurrentOrigin().function = 0; }
 
 }  // namespace tfndbg

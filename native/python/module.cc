@@ -4,6 +4,7 @@
 
 #include <system_error>
 
+#include "native/abi/probe_sink.h"
 #include "native/health/health.h"
 #include "native/hook/hook.h"
 
@@ -55,7 +56,8 @@ PYBIND11_MODULE(_hooks, module) {
   module.def("start_watch", Start);
   module.def("stop_watch", StopWatch);
   module.def("mark_step", MarkStep);
-  module.def("add_note", AddNote);
+  module.attr("probe_sink") = reinterpret_cast<uintptr_t>(ProbeSink{RecordProbe});
+  module.attr("death_callback") = reinterpret_cast<uintptr_t>(RecordInterruption);
   module.def("enter_step", EnterStep);
   module.def("leave_step", LeaveStep);
 }

@@ -16,6 +16,8 @@ enum class RecordType : uint16_t {
   kNote = 4,
   kCall = 5,
   kTensor = 6,
+  kProbe = 7,
+  kInterrupted = 8,  // a CallRecord in the table, of the call in which a sanitizer spoke
 };
 constexpr int kRecordTypes = 32;
 constexpr uint64_t kCommitMark = 0xc0de;
@@ -91,6 +93,14 @@ struct CallRecord {
   CallKey key;
   int64_t duration_ns;
   uint32_t status;  // absl::StatusCode
+  uint32_t spare;
+};
+
+// Followed by the fields "place" and "text".
+struct ProbeRecord {
+  uint64_t commit;
+  CallKey key;
+  uint32_t fields_offset;
   uint32_t spare;
 };
 

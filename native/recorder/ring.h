@@ -23,15 +23,18 @@ class Ring {
    public:
     Stream(Ring& ring, RecordType type) : ring_(ring), type_(type) {}
 
+    // The record and its `rest` must fit a page.
     template <typename Record>
-    void Write(const Record& record) {
-      if (sizeof record > room_ && !ring_.Advance(*this)) return;
+    void Write(const Record& record, std::string_view rest = {}) {
+      const size_t size = sizeof record + (rest.size() + 7) / 8 * 8;
+      if (size > room_ && !ring_.Advance(*this)) return;
       constexpr size_t kWord = sizeof record.commit;
       std::memcpy(cursor_ + kWord, reinterpret_cast<const char*>(&record) + kWord,
                   sizeof record - kWord);
-      Commit(cursor_, type_, sizeof record);
-      cursor_ += sizeof record;
-      room_ -= sizeof record;
+      rest.copy(cursor_ + sizeof record, rest.size());
+      Commit(cursor_, type_, size);
+      cursor_ += size;
+      room_ -= size;
       ++records_;
     }
 

@@ -1,4 +1,5 @@
-// What nearly every kernel includes. It is precompiled once for each set of sanitizers.
+// What nearly every kernel includes. It is precompiled once, with no sanitizer, so that sanitized
+// kernels too see Abseil and protobuf as the wheel does.
 #ifndef TFNDBG_NATIVE_SWAP_PRELUDE_H_
 #define TFNDBG_NATIVE_SWAP_PRELUDE_H_
 

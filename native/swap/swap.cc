@@ -8,8 +8,6 @@
 #include "native/swap/calls.h"
 #include "tensorflow/core/framework/kernel_def.pb.h"
 
-#define TFNDBG_EXPORT extern "C" __attribute__((visibility("default")))
-
 namespace tfndbg {
 
 namespace tf = ::tensorflow;
@@ -72,7 +70,7 @@ void WrappedRegister(void*, const tf::KernelDef* definition, absl::string_view c
 }
 
 // Null past the last offer.
-TFNDBG_EXPORT const char* tfndbg_offer(size_t index, size_t* size) {
+extern "C" const char* tfndbg_offer(size_t index, size_t* size) {
   const auto& offers = ThisLibrary().offers;
   if (index >= offers.size()) return nullptr;
   *size = offers[index].definition.size();
@@ -80,7 +78,7 @@ TFNDBG_EXPORT const char* tfndbg_offer(size_t index, size_t* size) {
 }
 
 // Writing the factory's first word back undoes this.
-TFNDBG_EXPORT void tfndbg_redirect(size_t index, Factory* factory) {
+extern "C" void tfndbg_redirect(size_t index, Factory* factory) {
   static const auto* const model = new Redirect;
   Library& library = ThisLibrary();
   std::lock_guard lock(library.mutex);
@@ -90,7 +88,7 @@ TFNDBG_EXPORT void tfndbg_redirect(size_t index, Factory* factory) {
 
 // For a kernel that the process lacks. Its priority is lowered: if the script then loads its own
 // build of the op, two equal registrations would make the op unusable.
-TFNDBG_EXPORT void tfndbg_register(size_t index) {
+extern "C" void tfndbg_register(size_t index) {
   const Offer& offer = ThisLibrary().offers[index];
   auto* definition = new tf::KernelDef;
   if (!definition->ParseFromString(offer.definition)) return;
@@ -101,8 +99,8 @@ TFNDBG_EXPORT void tfndbg_register(size_t index) {
 }
 
 // How many kernels of this offer were made that run this library's code.
-TFNDBG_EXPORT int tfndbg_kernels_made(size_t index) { return ThisLibrary().offers[index].made; }
+extern "C" int tfndbg_kernels_made(size_t index) { return ThisLibrary().offers[index].made; }
 
-TFNDBG_EXPORT uint64_t tfndbg_calls(const char* op) { return CallsOf(op); }
+extern "C" uint64_t tfndbg_calls(const char* op) { return CallsOf(op); }
 
 }  // namespace tfndbg

@@ -20,7 +20,7 @@ def _cached(name: str, *inputs: object) -> Path:
 
 def _library_path(target: Target) -> Path:
     # Debug info holds the path of the wheel's headers.
-    return _cached(f"{target.name}.so", target, find_wheel().root)
+    return _cached(f"{target.name}.so", target.units, target.sanitize, find_wheel().root)
 
 
 def hooks_path() -> Path:
@@ -54,4 +54,4 @@ def build(targets: Sequence[Target], hooks: bool = False) -> list[Library]:
                 places = [*map(_library_path, unbuilt), *[hooks_path()] * hooks]
                 for output, place in zip(outputs, places, strict=True):
                     _store(output, place)
-    return [open_library(_library_path(target)) for target in targets]
+    return [open_library(_library_path(target), target.asked) for target in targets]

@@ -1,8 +1,10 @@
 """A built library, and the manifest that lies beside it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tfnative_dbg.builder.stamp import stamp
 from tfnative_dbg.environment.wheel import find_wheel
@@ -16,28 +18,40 @@ class Library:
     path: Path
     # Functors whose code is not in the library, so that it calls the wheel's.
     optimised: tuple[str, ...]
+    sanitize: tuple[str, ...]
+    sources: tuple[str, ...]
+    # The places of the probes that are in its code.
+    probes: tuple[str, ...]
+    # The ops that the user named. Empty for all.
+    asked: tuple[str, ...]
 
     def tell_of_optimised_parts(self) -> None:
         if self.optimised:
             notice(
-                f"{self.path.stem}: the headers only declare {', '.join(self.optimised)}, "
-                "so that part is the wheel's optimised code"
+                f"{self.path.stem}: {', '.join(self.optimised)} stays optimised, since its code "
+                "is in a file that was not rebuilt"
             )
 
 
-def open_library(path: Path) -> Library:
-    """Checks the manifest first: loading a library into another wheel would crash."""
+def read_manifest(path: Path) -> dict[str, Any]:
     try:
-        manifest = json.loads(path.with_name(f"{path.name}.json").read_bytes())
+        manifest: dict[str, Any] = json.loads(path.with_name(f"{path.name}.json").read_bytes())
     except FileNotFoundError:
         problem = f"has no {path.name}.json beside it" if path.exists() else "does not exist"
         raise Error(f"{path} {problem}", "name an op, or what `bazel build` has made") from None
+    return manifest
+
+
+def open_library(path: Path, asked: Sequence[str] = ()) -> Library:
+    """Checks the manifest first: loading a library into another wheel would crash."""
+    manifest = read_manifest(path)
     if manifest["stamp"] != stamp():
         raise Error(
             f"{path} was built for another Python or TensorFlow than this {find_wheel()}",
             "build it again, with TFNDBG_PYTHON set to this Python",
         )
-    return Library(path.absolute(), tuple(manifest["optimised"]))
+    lists = {name: tuple(manifest[name]) for name in ("optimised", "sanitize", "sources", "probes")}
+    return Library(path.absolute(), asked=tuple(asked), **lists)
 
 
 def open_folder(folder: Path) -> list[Library]:
@@ -49,3 +63,15 @@ def open_folder(folder: Path) -> list[Library]:
         )
     names = json.loads((folder / "kernels.json").read_bytes())
     return [open_library(folder / name) for name in names]
+
+
+def check_probes(manifests: Sequence[dict[str, Any]]) -> None:
+    """A probe that was compiled away would otherwise look like a line that never runs."""
+    compiled = {place for manifest in manifests for place in manifest["probes"]}
+    for place in (place for manifest in manifests for place in manifest["asked_probes"]):
+        if place not in compiled:
+            raise Error(
+                f"the probe at {place} is in no code that was built: the file is not used, an #if "
+                "leaves the line out, or no chosen op and dtype uses its function",
+                "move the probe, or choose other kernels or dtypes",
+            )

@@ -5,27 +5,59 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from tfnative_dbg.builder.stamp import stamp
 from tfnative_dbg.environment import compiler
 from tfnative_dbg.environment.wheel import find_wheel
 
-_FLAGS = ("-shared", "-fuse-ld=lld", "-Wl,-z,defs,--build-id,--compress-debug-sections=zlib")
+_FLAGS = (
+    *("-shared", "-shared-libsan", "-fuse-ld=lld", "-Wno-unused-command-line-argument"),
+    "-Wl,-z,defs,--build-id,--compress-debug-sections=zlib,--error-limit=0",
+)
+_UNIT = "--unit="
+_UNDEFINED = re.compile(rb"error: undefined symbol: (\w+)$", re.MULTILINE)
 _FUNCTOR = re.compile(r"\btensorflow::(?:\w+::)*?((?:functor::|Launch)\w+)<")
 
 
-def _optimised_functors(library: str) -> list[str]:
-    """Where a header only declares a kernel's functor, the library calls the wheel's."""
-    command = [compiler.llvm_tool("llvm-nm"), "--dynamic", "--undefined-only", "--demangle", library]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    functions = (line.partition("(")[0] for line in imports.splitlines())
-    return sorted({found[1] for function in functions if (found := _FUNCTOR.search(function))})
+def _link(library: str, arguments: list[str]) -> None:
+    command = [*compiler.clang_command(), *_FLAGS, *arguments, "-o", library]
+    command += [*compiler.standard_library_flags(), *map(str, find_wheel().libraries)]
+    linked = subprocess.run([*command, "-Wl,--no-demangle"], stderr=subprocess.PIPE)
+    if linked.returncode != 0:
+        from tfnative_dbg.builder.stubs import assembly
+
+        stubs = assembly([name.decode() for name in _UNDEFINED.findall(linked.stderr)])
+        retried = subprocess.run([*command, "-xassembler", "-"], input=stubs.encode())
+        if retried.returncode != 0:
+            sys.exit(retried.returncode)
+
+
+def _dynamic_symbols(library: str) -> list[str]:
+    command = [compiler.llvm_tool("llvm-nm"), "--dynamic", "--demangle", "-j", library]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
 
 
 def main(library: str, *arguments: str) -> None:
-    command = [*compiler.clang_command(), *_FLAGS, *arguments, "-o", library]
-    command += [*compiler.standard_library_flags(), *map(str, find_wheel().libraries)]
-    if status := subprocess.run(command).returncode:
-        sys.exit(status)
-    manifest = {"stamp": stamp(), "optimised": _optimised_functors(library)}
+    folders = [word.removeprefix(_UNIT) for word in arguments if word.startswith(_UNIT)]
+    units = [json.loads(Path(folder, "unit.json").read_bytes()) for folder in folders]
+
+    def gathered(key: str) -> list[Any]:
+        return [value for unit in units for value in unit[key]]
+
+    linkopts = units[0]["linkopts"] if units else []
+    _link(library, [word for word in arguments if not word.startswith(_UNIT)] + linkopts)
+    # Only our own few names are exported, so a functor here is one that the wheel must supply.
+    symbols = _dynamic_symbols(library)
+    functors = (_FUNCTOR.search(symbol.partition("(")[0]) for symbol in symbols)
+    manifest = {
+        "stamp": stamp(),
+        "optimised": sorted({found[1] for found in functors if found}),
+        "sanitize": sorted(set(gathered("sanitize"))),
+        "sources": gathered("sources"),
+        "asked_probes": sorted(set(gathered("asked_probes"))),
+        # A site is emitted only if code that uses it is.
+        "probes": sorted({place for site, place in gathered("sites") if site in symbols}),
+        "commands": gathered("commands"),
+    }
     Path(f"{library}.json").write_text(json.dumps(manifest))

@@ -1,34 +1,135 @@
 """Turns a unit into the compiler's arguments, and the files that they name."""
 
 import json
+import os
+import re
+from collections import defaultdict
 from pathlib import Path
 
 from tfnative_dbg.builder import generate
 from tfnative_dbg.builder.unit import Unit
-from tfnative_dbg.environment.compiler import write_arguments
-from tfnative_dbg.kernels.catalog import load_catalog
-from tfnative_dbg.kernels.selection import rebuildable
+from tfnative_dbg.environment import compiler
+from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.probes import files as probe_files
+from tfnative_dbg.probes.syntax import Probe, parse
+from tfnative_dbg.sources import dtypes
+from tfnative_dbg.sources.includes import KERNELS
+
+# Neither changes what the precompiled header would have become.
+_HARMLESS_FLAG = re.compile(r"-[IW].*|-D(?!_|EIGEN|ABSL|PROTOBUF|NDEBUG).*")
+_CONFIGURES_EIGEN = re.compile(rb"#\s*define\s+EIGEN_(?!USE_THREADS|USE_GPU)")
 
 
-def _remap(edited: dict[Path, str], folder: Path) -> list[str]:
+def _probes_by_file(unit: Unit, files: dict[Path, bytes]) -> dict[Path, list[Probe]]:
+    by_file = defaultdict(list)
+    for probe in map(parse, unit.printf):
+        if file := probe_files.among(probe, files) or probe_files.in_wheel(probe):
+            by_file[file].append(probe)
+    return by_file
+
+
+def _edited(
+    unit: Unit, files: dict[Path, bytes], probes: dict[Path, list[Probe]]
+) -> dict[Path, bytes]:
+    texts = files | {file: file.read_bytes() for file in probes}
+    if probes:
+        from tfnative_dbg.probes.placement import Source
+
+        texts |= {file: Source(texts[file]).with_probes(probes[file]) for file in probes}
+    if unit.op or unit.tree:
+        texts = {file: generate.without_extern_templates(text) for file, text in texts.items()}
+    return {file: text for file, text in texts.items() if text != files.get(file)}
+
+
+def _remap(edited: dict[Path, bytes], folder: Path) -> list[str]:
     """Has Clang read our copies under the originals' names, which the debug info then keeps."""
     arguments = []
     for index, (original, text) in enumerate(sorted(edited.items())):
-        copy = folder / f"edited{index}"
-        copy.write_text(text, "utf-8", "surrogateescape")
+        (copy := folder / f"edited{index}").write_bytes(text)
         arguments += ["-Xclang", "-remap-file", "-Xclang", f"{original};{copy}"]
     return arguments
 
 
-def main(description: str, output: str, prelude: str) -> None:
+def _included(file: Path, text: str) -> list[str]:
+    file.write_text(text, "utf-8", "surrogateescape")
+    return ["-include", str(file)]
+
+
+def _tree_flags(unit: Unit, folder: Path) -> list[str]:
+    """The wheel's headers come first, since they define the ABI. Kernels' may be edited, though."""
+    flags = ["-w", "-idirafter", unit.tree]
+    if Path(unit.source).parent.name == "mkl":
+        flags += ["-DINTEL_MKL", "-DENABLE_ONEDNN_V3"]
+    if unit.prefers_tree:
+        remap = {
+            "type": "directory-remap",
+            "name": str(find_wheel().include / KERNELS),
+            "external-contents": f"{unit.tree}/{KERNELS}",
+        }
+        overlay = json.dumps({"version": 0, "roots": [remap]}, ensure_ascii=False)
+        (folder / "overlay.yaml").write_bytes(os.fsencode(overlay))
+        flags += ["-ivfsoverlay", str((folder / "overlay.yaml").absolute())]
+    return flags
+
+
+def _can_use_prelude(unit: Unit, files: dict[Path, bytes], edited: dict[Path, bytes]) -> bool:
+    kernels, include = find_wheel().include / KERNELS, find_wheel().include
+    return (
+        all(file.is_relative_to(kernels) or not file.is_relative_to(include) for file in edited)
+        and all(_HARMLESS_FLAG.fullmatch(flag) for flag in unit.copts)
+        and any(b"tensorflow/" in text for text in files.values())
+        and not (unit.source and _CONFIGURES_EIGEN.search(Path(unit.source).read_bytes()))
+    )
+
+
+def _main_file(unit: Unit, folder: Path) -> Path:
+    if unit.source:
+        return Path(unit.source).resolve()
+    registrations = unit.registrations()
+    (source := folder.absolute() / f"{registrations[0].op}.cc").write_text(
+        generate.source(registrations)
+    )
+    return source
+
+
+def _for_clangd(file: Path, flags: list[str]) -> dict[str, object]:
+    roots = [f"-isystem{folder}" for folder in find_wheel().include_roots]
+    arguments = [*compiler.clang_command(), *roots, *flags, "-xc++", "-c", str(file)]
+    return {"directory": os.getcwd(), "file": str(file), "arguments": arguments}
+
+
+def main(description: str, output: str, prelude: str, sanitizers: str, *rule_flags: str) -> None:
     unit, folder = Unit(**json.loads(Path(description).read_bytes())), Path(output)
-    registrations = rebuildable(load_catalog().resolve(unit.op), unit.dtypes)
-    source = folder / f"{registrations[0].op}.cc"
-    source.write_text(generate.source(registrations))
-    edited = {
-        path: blanked
-        for path, text in generate.kernel_headers(generate.headers_of(registrations))
-        if (blanked := generate.without_extern_templates(text)) != text
+    files, source = unit.files(), _main_file(unit, folder)
+    probes = _probes_by_file(unit, files)
+    edited = _edited(unit, files, probes)
+    sanitize = sanitizers.split(",") if sanitizers else []
+
+    flags = [*rule_flags, *(f"-I{Path(name).resolve()}" for name in unit.includes), *unit.copts]
+    flags += _tree_flags(unit, folder) if unit.tree else ["-w"] * bool(unit.op)
+    if "eigen" in sanitize:
+        first = ["-include", "native/swap/wheel_layout.h", "-include", "native/swap/eigen_checks.h"]
+    elif _can_use_prelude(unit, files, edited):
+        first = ["-include-pch", prelude]
+    else:
+        first = ["-include", "native/swap/wheel_layout.h"]
+    placed = [probe for in_file in probes.values() for probe in in_file]
+    if placed:
+        definitions = "".join(dict.fromkeys(probe.definition() for probe in placed))
+        first += _included(folder / "probes.h", f"#include <tfndbg/probe.h>\n{definitions}")
+    if unit.tree:
+        first += _included(folder / "dtypes.h", dtypes.prelude(source.name, unit.dtypes))
+    arguments = [*flags, *first, *_remap(edited, folder), source]
+    compiler.write_arguments(folder / "compile.args", arguments)
+
+    # For an op, the file that a person opens is the header.
+    shown = [source, *list(files)[:1] * bool(unit.op)]
+    described = {
+        "sanitize": sanitize,
+        "sources": [str(source)] * bool(unit.source),
+        "linkopts": unit.linkopts,
+        "asked_probes": [parse(text).place for text in unit.printf],
+        "sites": [[probe.site, probe.place] for probe in placed],
+        "commands": [_for_clangd(file, flags) for file in shown],
     }
-    arguments = ["-w", "-include-pch", prelude, *_remap(edited, folder), source]
-    write_arguments(folder / "compile.args", arguments)
+    (folder / "unit.json").write_text(json.dumps(described))

@@ -11,13 +11,19 @@ _PACKAGE = Path(__file__).parent.parent
 # What goes to Bazel: from the installed package, or from the checkout that it is run from.
 SOURCES = _PACKAGE / "_workspace" if (_PACKAGE / "_workspace").exists() else _PACKAGE.parent
 SOURCE_FOLDERS = ("bazel", "native")
+_GENERATORS = (
+    *(f"builder/{name}.py" for name in ("generate", "link", "prepare", "repository", "stubs")),
+    *("kernels/headers.py", "kernels/selection.py", "probes/*.py", "sources/dtypes.py"),
+)
 
 
 @functools.cache
 def product_digest() -> str:
     sources = [path for folder in SOURCE_FOLDERS for path in (SOURCES / folder).rglob("*")]
-    generators = [*_PACKAGE.glob("builder/*.py"), _PACKAGE / "kernels/headers.py"]
-    return cache.digest_files(path for path in sorted(sources) + sorted(generators) if path.is_file())
+    generators = [path for pattern in _GENERATORS for path in _PACKAGE.glob(pattern)]
+    return cache.digest_files(
+        path for path in sorted(sources) + sorted(generators) if path.is_file()
+    )
 
 
 def stamp() -> dict[str, str]:

@@ -1,19 +1,56 @@
 """What is to be built."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+from tfnative_dbg.builder import generate
+from tfnative_dbg.environment.cache import digest
+from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.kernels.catalog import Registration, load_catalog
+from tfnative_dbg.kernels.selection import rebuildable
+from tfnative_dbg.sources.includes import closure
+from tfnative_dbg.sources.tree import Tree
 
 
 @dataclass(frozen=True)
 class Unit:
-    """One run of the compiler. The rules write the same fields as JSON."""
+    """One run of the compiler, on an op's headers or on a source file. JSON has the same fields."""
 
     op: str = ""
+    source: str = ""
+    # The root of TensorFlow's source, if `source` is one of its files.
+    tree: str = ""
     dtypes: Sequence[str] = ()
+    printf: Sequence[str] = ()
+    includes: Sequence[str] = ()
+    copts: Sequence[str] = ()
+    linkopts: Sequence[str] = ()
+    # A digest of the files that Bazel does not know of.
+    contents: str = ""
 
     @property
     def name(self) -> str:
-        return self.op
+        return self.op or f"{plain_name(Path(self.source).stem)}-{digest(self.source)[:6]}"
+
+    @property
+    def prefers_tree(self) -> bool:
+        """A tree of the wheel's release differs from it only where the user has edited."""
+        return bool(self.tree) and not Tree(Path(self.tree)).is_other_release
+
+    def registrations(self) -> list[Registration]:
+        return rebuildable(load_catalog().resolve(self.op), self.dtypes)
+
+    def files(self) -> dict[Path, bytes]:
+        if self.op:
+            return closure(
+                find_wheel().include / h for h in generate.headers_of(self.registrations())
+            )
+        in_copts = (flag[2:] for flag in self.copts if flag.startswith("-I"))
+        folders = [Path(folder) for folder in (*self.includes, *in_copts)]
+        tree = Path(self.tree) if self.tree else None
+        return closure([Path(self.source)], folders, tree, self.prefers_tree)
 
 
 @dataclass(frozen=True)
@@ -22,3 +59,10 @@ class Target:
 
     name: str
     units: tuple[Unit, ...]
+    sanitize: tuple[str, ...] = ()
+    # The ops that the user named, where the sources hold others too.
+    asked: tuple[str, ...] = ()
+
+
+def plain_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", text)[:60]

@@ -20,7 +20,12 @@ _ROOT_FILES = ("WORKSPACE", ".bazelrc", ".bazelversion")
 _BUILD = """\
 load("//bazel/private:kernels.bzl", "described_library")
 
-described_library(name = "out", library = "{name}", units = glob(["*.json"]))
+described_library(
+    name = "out",
+    library = "{name}",
+    sanitize = {sanitize},
+    units = glob(["*.json"]),
+)
 """
 _QUIET = ("--noshow_progress", "--color=no", "--curses=no", "--ui_event_filters=-info")
 
@@ -41,7 +46,7 @@ def _declare(package: Path, target: Target) -> None:
     package.mkdir(parents=True, exist_ok=True)
     for stale in package.iterdir():
         stale.unlink()
-    (package / "BUILD").write_text(_BUILD.format(name=target.name))
+    (package / "BUILD").write_text(_BUILD.format(name=target.name, sanitize=list(target.sanitize)))
     for unit in target.units:
         (package / f"{unit.name}.json").write_text(json.dumps(dataclasses.asdict(unit)))
 
@@ -73,5 +78,6 @@ def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
         stderr=subprocess.STDOUT,
     )
     if built.returncode != 0:
-        raise diagnostics.build_error(built.stdout.decode(errors="replace"), root / "build.log")
+        output = built.stdout.decode(errors="replace")
+        raise diagnostics.build_error(output, targets, root / "build.log")
     return outputs

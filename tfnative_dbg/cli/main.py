@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from tfnative_dbg.cli import build, debugger, doctor, report, run, which
+from tfnative_dbg.cli import bazelrc, build, debugger, doctor, report, run, which
 from tfnative_dbg.errors import Error, notice
 
 _REFUSED = 2
@@ -26,6 +26,7 @@ def _parser() -> argparse.ArgumentParser:
         "run": run,
         "report": report,
         "gdb": debugger,
+        "bazelrc": bazelrc,
     }
     for name, module in modules.items():
         text = module.__doc__

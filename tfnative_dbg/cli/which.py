@@ -34,7 +34,9 @@ def _print_op(op: str) -> None:
     for (file, header), registrations in groups.items():
         print(f"{op}, registered in {file or 'an unknown file'}")
         constraints = [
-            " ".join(f"{name}={'|'.join(map(str, values))}" for name, values in r.constraints.items())
+            " ".join(
+                f"{name}={'|'.join(map(str, values))}" for name, values in r.constraints.items()
+            )
             for r in registrations
         ]
         for text, registration in zip(constraints, registrations, strict=True):
@@ -42,7 +44,7 @@ def _print_op(op: str) -> None:
         if header:
             print(f"  rebuild from the wheel's {header}: tfndbg build --debug {op}")
         else:
-            print("  rebuild from TensorFlow's source: its code is not in the wheel's headers")
+            print(f"  rebuild from TensorFlow's source: tfndbg build --debug {op} --source DIR")
     if others := [other for other in catalog.ops if other != op == asked_op(other)]:
         print(f"  oneDNN or Grappler may run it as {', '.join(others)}")
 
@@ -51,7 +53,9 @@ def main(arguments: argparse.Namespace) -> int:
     catalog = load_catalog()
     ops = catalog.lookup(arguments.op)
     if arguments.json:
-        print(json.dumps([_described(r) for op in ops for r in catalog.registrations(op)], indent=1))
+        print(
+            json.dumps([_described(r) for op in ops for r in catalog.registrations(op)], indent=1)
+        )
     else:
         for op in ops:
             _print_op(op)

@@ -1,6 +1,8 @@
 """How Clang and its sibling tools are called for this wheel."""
 
+import os
 import shutil
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -32,6 +34,19 @@ def llvm_tool(name: str) -> str:
     raise Error(
         f"{name} is neither beside {clang} nor on the PATH",
         f"install LLVM's tools, or unset {CLANG.setting} to use the pinned ones",
+    )
+
+
+def sanitizer_runtime(name: str) -> Path:
+    """The shared runtime: asan, or ubsan_standalone."""
+    for file in (f"libclang_rt.{name}-x86_64.so", f"libclang_rt.{name}.so"):
+        command = [*clang_command(), f"-print-file-name={file}"]
+        found = Path(os.fsdecode(subprocess.run(command, stdout=subprocess.PIPE).stdout.strip()))
+        if found.is_absolute():
+            return found
+    raise Error(
+        f"{CLANG.require()} has no shared {name} runtime",
+        f"install compiler-rt, or unset {CLANG.setting} to use the pinned compiler",
     )
 
 

@@ -10,6 +10,7 @@ from tfnative_dbg.errors import Error
 CACHE = "TFNDBG_CACHE"
 OFFLINE = "TFNDBG_OFFLINE"
 CHANNEL = "TFNDBG_CHANNEL"
+SOURCE = "TFNDBG_SOURCE"
 # Private: how `tfndbg run` hands its plan to the script's process.
 PLAN = "_TFNDBG_PLAN"
 
@@ -48,5 +49,6 @@ def module_path() -> str:
 
 
 def helper_environment() -> dict[str, str]:
-    """For our own subprocesses, which must not be watched as the user's script is."""
-    return {name: value for name, value in os.environ.items() if name != PLAN}
+    """For our own subprocesses, which must not be watched or sanitized as the user's script is."""
+    ours = (PLAN, "LD_PRELOAD") if PLAN in os.environ else ()
+    return {name: value for name, value in os.environ.items() if name not in ours}

@@ -2,6 +2,7 @@
 
 import functools
 import mmap
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -25,22 +26,20 @@ _LOCAL = 0
 class SymbolTable:
     """Empty for a stripped library."""
 
-    def __init__(self, library: Path, section: str = ".symtab") -> None:
+    def __init__(self, library: Path) -> None:
         with library.open("rb") as file:
             self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             elf = ELFFile(file)
             headers = (elf._get_section_header(i) for i in range(elf.num_sections()))
-            wanted = {".symtab": "SHT_SYMTAB", ".dynsym": "SHT_DYNSYM"}[section]
-            table = next((header for header in headers if header["sh_type"] == wanted), None)
+            table = next((header for header in headers if header["sh_type"] == "SHT_SYMTAB"), None)
             if table is None:
                 self._symbols = np.empty(0, _SYMBOL)
-                self._names = self._names_end = 0
+                self._names = 0
                 return
             names = elf._get_section_header(table["sh_link"])
         count = table["sh_size"] // _SYMBOL.itemsize
         self._symbols = np.frombuffer(self._bytes, _SYMBOL, count, table["sh_offset"])
         self._names = names["sh_offset"]
-        self._names_end = self._names + names["sh_size"]
 
     def _name(self, index: int) -> str:
         start = self._names + int(self._symbols["name"][index])
@@ -62,16 +61,20 @@ class SymbolTable:
             for index, file in zip(found, files, strict=True)
         }
 
-    def address_of(self, name: str) -> int | None:
-        """None unless exactly one defined symbol has that name."""
-        needle, start = name.encode() + b"\0", self._names
-        offsets = []
-        while (start := self._bytes.find(needle, start, self._names_end)) >= 0:
-            offsets.append(start - self._names)
-            start += 1
-        matches = self._symbols[np.isin(self._symbols["name"], offsets)]
-        addresses = set(matches["value"][matches["section"] != 0].tolist())
-        return addresses.pop() if len(addresses) == 1 else None
-
-    def undefined(self) -> list[str]:
-        return [self._name(index) for index in np.flatnonzero(self._symbols["section"] == 0)[1:]]
+    def addresses_of(self, names: Collection[str]) -> dict[str, int]:
+        """Of each name that exactly one defined symbol has."""
+        symbols = self._symbols[self._symbols["section"] != 0]
+        text = np.frombuffer(self._bytes, np.uint8)
+        wanted = [name.encode() + b"\0" for name in names]
+        starts = self._names + symbols["name"].astype(np.int64)
+        found = {}
+        for name in wanted:
+            # Narrowing from the end is quickest, since mangled names start alike.
+            matches = np.flatnonzero(text.take(starts + len(name) - 1, mode="clip") == 0)
+            for position in reversed(range(len(name) - 1)):
+                matches = matches[
+                    text.take(starts[matches] + position, mode="clip") == name[position]
+                ]
+            if len(addresses := set(symbols["value"][matches].tolist())) == 1:
+                found[name[:-1].decode()] = addresses.pop()
+        return found

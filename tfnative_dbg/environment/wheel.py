@@ -12,6 +12,13 @@ from tfnative_dbg.environment import cache
 from tfnative_dbg.errors import Error
 
 _LIBRARIES = ("libtensorflow_framework.so.2", "libtensorflow_cc.so.2")
+# The include roots of the libraries that kernels use.
+_THIRD_PARTY = (
+    "com_github_grpc_grpc/include com_googlesource_code_re2 ducc/src farmhash_archive/src "
+    "gemmlowp gif grpc/include highwayhash "
+    "icu/icu4c/source/common libjpeg_turbo libwebp/src onednn/include onednn_async/include "
+    "org_sqlite png snappy sobol_data zlib"
+)
 _INSTALL = f"{sys.executable} -m pip install tensorflow-cpu"
 # The start of a library holds its build id and the layout of everything after it.
 _IDENTIFYING_BYTES = 1 << 16
@@ -30,7 +37,8 @@ class Wheel:
 
     @property
     def include_roots(self) -> list[Path]:
-        return [self.include]
+        external = (self.include / "external" / folder for folder in _THIRD_PARTY.split())
+        return [self.include, *(folder for folder in external if folder.exists())]
 
     @property
     def libraries(self) -> list[Path]:

@@ -28,18 +28,20 @@ def _in_part(part: Part) -> Iterator[str]:
     for reason, text in _UNREAD_OUTPUTS.items():
         if ops := some_of(node.op for node in nodes if node.unread & reason):
             yield f"{text} {ops}"
-    writers = (n for n in nodes if "resource" in n.dtypes("input_dtypes") and not n["output_dtypes"])
+    writers = (
+        n for n in nodes if "resource" in n.dtypes("input_dtypes") and not n["output_dtypes"]
+    )
     if ops := some_of(node.op for node in writers if node.op.startswith(("Resource", "Assign"))):
         yield f"what {ops} wrote to variables, until it was read"
     if filtered := sum(node.filtered_calls for node in part.nodes.values()):
         yield f"{filtered} kernel calls that the filters left out"
-    for kind, noun in ((Type.CALL, "call"), (Type.TENSOR, "tensor")):
+    for kind, noun in ((Type.CALL, "call"), (Type.TENSOR, "tensor"), (Type.PROBE, "probe")):
         if dropped := part.ring.dropped(kind):
             yield f"{dropped} older {noun} records, dropped to stay within the size cap"
     if part.table.header is not None and (refused := part.table.header["refused"]):
         yield f"{refused} names of kernels or details of findings, which passed the size cap"
     yield from part.notes
-    if part.table.torn or part.ring.torn or not part.process:
+    if part.table.torn or part.ring.is_cut() or not part.process:
         yield f"what followed the last whole record of {part.name}, which is cut short"
 
 
@@ -53,6 +55,5 @@ def find(folder: Folder) -> list[str]:
     if "ended" not in folder.metadata:
         spots.append("how the run ended: it is still running, or was killed")
     for part in folder.parts if level != "off" else ():
-        part.tensors, part.calls  # noqa: B018 - reading them finds a cut
         spots += _in_part(part)
     return list(dict.fromkeys(spots))

@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
-from tfnative_dbg.recording.layout import COUNTS, MOMENTS
-from tfnative_dbg.recording.part import Node
+from tfnative_dbg.recording.columns import health_table
+from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Records
+from tfnative_dbg.recording.part import Node, Part
 from tfnative_dbg.recording.table import Row
 
 Finding = dict[str, Any]
@@ -13,7 +14,7 @@ Finding = dict[str, Any]
 def finding(kind: str, severity: str, message: str, next_step: str) -> Finding:
     unknown = ("op", "ran_as", "node", "device", "function", "step", "worker", "kernel", "python")
     stated = {"kind": kind, "severity": severity, "message": message, "next": next_step}
-    return stated | dict.fromkeys(unknown) | {"inputs": [], "outputs": []}
+    return stated | dict.fromkeys(unknown) | {"inputs": [], "outputs": [], "sanitizer": None}
 
 
 def at_call(row: Row, node: Node) -> Finding:
@@ -31,6 +32,13 @@ def tensor(name: str, row: Row) -> dict[str, Any]:
         "shape": list(row.shape),
         "health": None if row.not_inspected else health,
     }
+
+
+def inputs_of(part: Part, call: Records, node: Node) -> list[dict[str, Any]]:
+    """`call` is the pinned tensors of one call."""
+    names = dict(enumerate(node.listed("arguments")))
+    rows = health_table(part, call[call["is_input"] == 1])
+    return [tensor(names.get(row.slot) or str(row.slot), row) for row in rows]
 
 
 FIELDS = tuple(finding("", "", "", ""))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfnative_dbg.findings.finding import Finding, at_call, finding, tensor
+from tfnative_dbg.findings.finding import Finding, at_call, finding, inputs_of, tensor
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Records
@@ -15,8 +15,7 @@ def _holds(records: Records, *classes: str) -> Any:
 
 def _describe(part: Part, call: Records, what: str, severity: str) -> Finding:
     node = part.nodes[int(call["node"][0])]
-    inputs, outputs = (health_table(part, call[call["is_input"] == role]) for role in (1, 0))
-    names = dict(enumerate(node.listed("arguments")))
+    outputs = health_table(part, call[call["is_input"] == 0])
     place = "an XLA cluster" if node.is_xla else node.op or "an unlisted kernel"
     found = finding(
         "nonfinite",
@@ -27,7 +26,7 @@ def _describe(part: Part, call: Records, what: str, severity: str) -> Finding:
         else f"tfndbg gdb --debug {node.op} --break {node.op} SCRIPT",
     )
     return (found | at_call(outputs[0], node)) | {
-        "inputs": [tensor(names.get(row.slot) or str(row.slot), row) for row in inputs],
+        "inputs": inputs_of(part, call, node),
         "outputs": [tensor(str(row.slot), row) for row in outputs],
     }
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from tfnative_dbg.findings.blind_spots import some_of
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.names import asked_op
 from tfnative_dbg.recording.part import Node, Part
 
 
@@ -39,14 +40,20 @@ def _instead(op: str, nodes: list[Node]) -> str:
 
 def find(folder: Folder) -> list[dict[str, Any]]:
     totals: dict[tuple[str, str], list[int | None]] = {}
+    asked: dict[tuple[str, str], bool | None] = {}
     for part in folder.parts:
         for swap in part.process.get("swapped", []):
-            totals.setdefault((swap["op"], swap["library"]), []).append(_calls(part, swap))
+            key = asked_op(swap["op"]), swap["library"]
+            totals.setdefault(key, []).append(_calls(part, swap))
+            asked[key] = swap["asked"]
     nodes = [node for part in folder.parts for node in part.nodes.values() if node.fields]
+    used = {library for (_, library), counts in totals.items() if any(counts)}
     swapped = []
     for (op, library), counts in totals.items():
         known = [count for count in counts if count is not None]
         calls = sum(known) if known else None
-        note = f"never ran: {_instead(op, nodes)}" if calls == 0 else None
-        swapped.append({"op": op, "library": library, "calls": calls, "note": note})
+        # A file can hold dozens of ops that nobody asked about.
+        if calls or asked[op, library] or (asked[op, library] is None and library not in used):
+            note = f"never ran: {_instead(op, nodes)}" if calls == 0 else None
+            swapped.append({"op": op, "library": library, "calls": calls, "note": note})
     return swapped

@@ -16,6 +16,7 @@ from tfnative_dbg.environment.wheel import Wheel, find_wheel
 from tfnative_dbg.errors import Error
 from tfnative_dbg.kernels.headers import HeaderIndex, Recipe
 from tfnative_dbg.kernels.python_names import python_names, squash
+from tfnative_dbg.recording.names import asked_op
 
 _MAKERS = ("catalog.py", "dump.py", "headers.py", "python_names.py", "registry.py")
 
@@ -58,9 +59,20 @@ class Catalog:
                 entry["constraints"],
                 entry["label"],
                 bytes.fromhex(entry["kernel_def"]),
-                entry["recipe"] and Recipe(entry["recipe"][0], tuple(entry["recipe"][1])),
+                entry["recipe"] and Recipe(**entry["recipe"]),
             )
             for entry in json.loads(self._registrations.get(op, "[]"))
+        ]
+
+    def onednn_ops(self, op: str) -> list[str]:
+        """What oneDNN runs for the op, fusions aside. Kernels with other labels are never used."""
+        return [
+            other
+            for other in self._registrations
+            if other.startswith("_Mkl")
+            and asked_op(other) == op
+            and ("Fused" in other) == ("Fused" in op)
+            and self.registrations(other)[0].label in ("MklNameChangeOp", "QuantizedMklOp")
         ]
 
     def makes_handle(self, op: str) -> bool:
@@ -79,12 +91,14 @@ class Catalog:
                     "`tfndbg run --watch record SCRIPT` lists the kernels that a script runs",
                 )
         exported = [op for op in self._python_names.get(path, []) if op in self]
-        spelled = [op for op in self._registrations if op.lower() == squash(last)]
+        # tf.strings.split has nothing to do with Split.
+        bare = path.rpartition(".")[0] in ("", "raw_ops", "math", "nn")
+        spelled = [op for op in self._registrations if bare and op.lower() == squash(last)]
         by_tail = {
             op
             for api, ops in self._python_names.items()
             for op in ops
-            if api.endswith(f".{last}") and op in self
+            if bare and api.endswith(f".{last}") and op in self
         }
         if ops := exported or spelled or sorted(by_tail):
             return ops
@@ -131,7 +145,7 @@ def _make(wheel: Wheel, folder: Path) -> None:
     for entries in stored["registrations"].values():
         for entry in entries:
             recipe = entry["file"] and index.recipe(entry["class_name"], entry["file"])
-            entry["recipe"] = recipe and dataclasses.astuple(recipe)
+            entry["recipe"] = recipe and dataclasses.asdict(recipe)
     stored |= {
         "python_names": names,
         "source_files": _source_files(stored["registrations"]),

@@ -1,42 +1,112 @@
 """From what the user names, to built libraries."""
 
+import dataclasses
+import functools
+import glob
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from tfnative_dbg.builder import library
 from tfnative_dbg.builder.builds import build
-from tfnative_dbg.builder.library import HOOKS, Library, open_folder, open_library
-from tfnative_dbg.builder.unit import Target, Unit
+from tfnative_dbg.builder.library import Library
+from tfnative_dbg.builder.unit import Target
+from tfnative_dbg.environment import settings
+from tfnative_dbg.errors import Error
+from tfnative_dbg.kernels import targets
 from tfnative_dbg.kernels.catalog import load_catalog
-from tfnative_dbg.kernels.selection import rebuildable
+from tfnative_dbg.kernels.selection import ALL_DTYPES
+from tfnative_dbg.kernels.targets import Flags
+from tfnative_dbg.sources import clone, tree
+from tfnative_dbg.sources.includes import SUFFIXES
+
+
+def names_files(name: str) -> bool:
+    return name.endswith(SUFFIXES) or "*" in name
+
+
+def is_prebuilt(name: str) -> bool:
+    return not names_files(name) and (name.endswith(".so") or os.sep in name)
+
+
+def _local_files(pattern: str) -> list[Path]:
+    pattern = os.path.expanduser(pattern)
+    if os.path.isfile(pattern):
+        return [Path(pattern).resolve()]
+    found = (Path(name).resolve() for name in sorted(glob.glob(pattern, recursive=True)))
+    return [file for file in found if file.suffix in SUFFIXES and tree.is_for_cpu(file)]
 
 
 @dataclass(frozen=True)
 class Choice:
-    """`kernels` are ops, or libraries and folders that Bazel has built."""
+    """`kernels` are ops, source files or globs, and libraries or folders that Bazel has built."""
 
     kernels: Sequence[str]
     dtypes: Sequence[str] = ()
+    source: str | None = None
+    printf: Sequence[str] = ()
+    flags: Flags = field(default_factory=Flags)
+
+    @functools.cached_property
+    def _source_tree(self) -> tree.Tree | None:
+        if not (source := self.source or os.environ.get(settings.SOURCE)):
+            return None
+        return clone.cloned(source) if clone.is_url(source) else tree.in_folder(Path(source))
+
+    def _files(self, pattern: str) -> list[Path]:
+        found = _local_files(pattern)
+        if not found and self._source_tree:
+            found = [f for f in self._source_tree.matching(pattern) if f.suffix in SUFFIXES]
+        if not found:
+            where = f" here or in {self._source_tree.root}" if self._source_tree else ""
+            raise Error(
+                f"no C++ file{where} matches {pattern}",
+                "correct the path; a file of TensorFlow's also needs --source",
+            )
+        return found
+
+    def files_and_ops(self) -> tuple[list[Path], list[str]]:
+        names = [name for name in self.kernels if not is_prebuilt(name)]
+        files = (file for name in names if names_files(name) for file in self._files(name))
+        ops = (load_catalog().resolve(name) for name in names if not names_files(name))
+        return list(dict.fromkeys(files)), list(dict.fromkeys(ops))
+
+    def targets(self) -> list[Target]:
+        files, ops = self.files_and_ops()
+        source = (self._source_tree if ops or self.source else None) or tree.around(files)
+
+        planned: list[Target] = []
+        in_tree: dict[Path, list[str]] = {}
+        from_source = []
+        for op in ops:
+            if source and (of_op := targets.files_of(op, self.dtypes, source)):
+                from_source.append(op)
+                for file, dtypes in of_op.items():
+                    targets.add_file(in_tree, file, dtypes)
+            else:
+                planned.append(targets.from_headers(op, self.dtypes))
+        own = [file for file in files if not (source and file.is_relative_to(source.kernels))]
+        for file in (file for file in files if file not in own):
+            targets.add_file(in_tree, file, [] if ALL_DTYPES in self.dtypes else [*self.dtypes])
+        if source and in_tree:
+            source.warn_of_other_release()
+            planned.append(targets.from_tree(source, in_tree, from_source))
+        if own:
+            planned.append(targets.from_own_files(own))
+        if len({target.name for target in planned}) < len(planned):
+            planned[-1] = dataclasses.replace(planned[-1], name=f"own_{planned[-1].name}")
+        return targets.completed(planned, self.printf, self.flags)
 
     def prebuilt_hooks(self) -> Path | None:
-        modules = (Path(name, HOOKS) for name in self.kernels if _is_path(name))
-        return next((open_library(module).path for module in modules if module.exists()), None)
+        modules = (Path(name, library.HOOKS) for name in self.kernels if is_prebuilt(name))
+        return next((library.open_library(file).path for file in modules if file.exists()), None)
 
     def libraries(self, hooks: bool = False) -> list[Library]:
         prebuilt: list[Library] = []
-        targets: dict[str, Target] = {}
-        for name in self.kernels:
-            if name.endswith(".so"):
-                prebuilt.append(open_library(Path(name)))
-            elif _is_path(name):
-                prebuilt += open_folder(Path(name))
-            else:
-                op = load_catalog().resolve(name)
-                rebuildable(op, self.dtypes)
-                targets[op] = Target(op, (Unit(op, tuple(sorted(self.dtypes))),))
-        return prebuilt + build(list(targets.values()), hooks)
-
-
-def _is_path(name: str) -> bool:
-    return os.sep in name
+        for path in map(Path, filter(is_prebuilt, self.kernels)):
+            is_library = path.suffix == ".so"
+            prebuilt += [library.open_library(path)] if is_library else library.open_folder(path)
+        built = build(self.targets(), hooks)
+        library.check_probes([library.read_manifest(each.path) for each in built])
+        return prebuilt + built

@@ -75,7 +75,9 @@ def _registrations() -> dict[str, list[dict[str, Any]]]:
     from tensorflow.core.framework import kernel_def_pb2
 
     parsed = [(kernel_def_pb2.KernelDef.FromString(e.kernel_def), e) for e in registry.entries()]
-    on_cpu = [(definition, entry) for definition, entry in parsed if definition.device_type == "CPU"]
+    on_cpu = [
+        (definition, entry) for definition, entry in parsed if definition.device_type == "CPU"
+    ]
     files = _source_files([entry.create_function for _, entry in on_cpu if entry.create_function])
     by_op = defaultdict(list)
     for definition, entry in sorted(on_cpu, key=lambda pair: pair[1].kernel_def):
@@ -116,9 +118,8 @@ def _ops() -> dict[str, bool]:
 def main() -> None:
     wheel = find_wheel()
     _load(wheel)
-    framework = SymbolTable(wheel.libraries[0])
-    switch = framework.address_of(_ONEDNN_SWITCH)
-    anchor = framework.address_of(registry.ONEDNN_QUERY)
+    names = (_ONEDNN_SWITCH, registry.ONEDNN_QUERY)
+    switch, anchor = map(SymbolTable(wheel.libraries[0]).addresses_of(names).get, names)
     dump = {
         "registrations": _registrations(),
         "makes_handle": _ops(),

@@ -32,6 +32,7 @@ _TOKEN = re.compile(
 )
 _FIRST_BASE = re.compile(r"public\s+(?:[\w]*::)*(\w+)")
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
+_CONTRACTIONS = {"contract", "SpatialConvolution", "LaunchBatchMatMul", "LaunchConv2DOp"}
 _EIGEN_NAME = re.compile(r"\bEigen(?:::\w+)+")
 # Every kernel file sees these, through op_kernel.h or the aliases that the generated file repeats.
 _AMBIENT = re.compile(
@@ -58,7 +59,9 @@ class Recipe:
 
     namespace: str
     # The first holds the class.
-    headers: tuple[str, ...]
+    headers: list[str]
+    # Eigen's contractions take 5 MB and many seconds for each dtype.
+    contracts: bool
 
 
 def scan(code: str, header: str) -> Iterator[ClassDefinition]:
@@ -72,17 +75,21 @@ def scan(code: str, header: str) -> Iterator[ClassDefinition]:
         elif token["name"]:
             base = _FIRST_BASE.search(token["bases"] or "")
             template = code[max(0, token.start() - 80) : token.start()].rstrip().endswith(">")
-            definition = ClassDefinition(token["name"], namespace, header, base and base[1], template)
+            definition = ClassDefinition(
+                token["name"], namespace, header, base and base[1], template
+            )
             scopes.append(definition)
             if at_top:
                 yield definition
         elif token["end"]:
-            has_body = token["end"] == "{"
+            opens = token["end"] == "{"
+            # An empty Compute is a stand-in for a specialisation in the .cc file.
+            has_body = opens and not code[token.end() : token.end() + 80].lstrip().startswith("}")
             if scopes and isinstance(scopes[-1], ClassDefinition):
                 scopes[-1].defines_compute = has_body
             elif at_top and has_body and token["owner"]:
                 yield ClassDefinition(token["owner"], namespace, header, None, False, True)
-            if has_body:
+            if opens:
                 scopes.append(None)
         elif token[0] == "{":
             scopes.append(None)
@@ -112,8 +119,9 @@ class HeaderIndex:
     def _nearest(self, name: str, file: str) -> list[ClassDefinition]:
         """Definitions of the name, those whose header is named most like `file` first."""
 
-        def likeness(definition: ClassDefinition) -> float:
-            return difflib.SequenceMatcher(None, Path(definition.header).name, file).ratio()
+        def likeness(definition: ClassDefinition) -> tuple[bool, float]:
+            matcher = difflib.SequenceMatcher(None, Path(definition.header).name, file)
+            return "/kernels/" in definition.header, matcher.ratio()
 
         definitions = self._classes.get(name, [])
         return sorted(definitions, key=likeness, reverse=True) if definitions[1:] else definitions
@@ -148,4 +156,5 @@ class HeaderIndex:
                     headers.append(defined[0].header)
             elif not any(word in self._words[header] for header in headers):
                 return None
-        return Recipe(definition.namespace, tuple(dict.fromkeys(headers)))
+        contracts = any(self._words[header] & _CONTRACTIONS for header in headers)
+        return Recipe(definition.namespace, list(dict.fromkeys(headers)), contracts)

@@ -5,11 +5,15 @@ import functools
 import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass
+from pathlib import Path
 
 from tensorflow.core.framework.kernel_def_pb2 import KernelDef
+from tensorflow.python.framework.errors import OpError
 
 from tfnative_dbg.builder.library import Library
 from tfnative_dbg.errors import Error
+from tfnative_dbg.kernels import custom_ops, sanitizers
+from tfnative_dbg.kernels.catalog import load_catalog
 
 
 def kernel_key(serialized: bytes) -> Hashable:
@@ -29,14 +33,26 @@ class Offer:
 class LoadedLibrary:
     def __init__(self, library: Library) -> None:
         self.library = library
+        sanitizers.load_runtime(library.sanitize)
         try:
+            defined = custom_ops.load_ops(str(library.path)) if library.sources else []
             self._native = ctypes.CDLL(str(library.path))
-        except OSError as error:
-            raise Error(f"could not load {error}", "tfndbg doctor") from None
+        except (OSError, OpError) as error:
+            reason = str(getattr(error, "message", error))
+            raise Error(f"could not load {library.path.name}: {reason}", "correct it") from None
         self._native.tfndbg_offer.restype = ctypes.c_void_p
         self._native.tfndbg_calls.restype = ctypes.c_uint64
         self.offers = self._cpu_offers()
         self.ops = list(dict.fromkeys(offer.op for offer in self.offers))
+        self.custom_ops = [
+            op for op in dict.fromkeys(defined + self.ops) if op not in load_catalog()
+        ]
+        if not self.ops + defined:
+            files = ", ".join(Path(source).name for source in library.sources)
+            raise Error(
+                f"{files} registers no CPU kernel, so nothing would run its code",
+                "add the op or the file that calls it, with --debug",
+            )
 
     def _cpu_offers(self) -> list[Offer]:
         offers, size = [], ctypes.c_size_t()
@@ -52,6 +68,12 @@ class LoadedLibrary:
 
     def redirect(self, offer: Offer, factory: int) -> None:
         self._native.tfndbg_redirect(ctypes.c_size_t(offer.index), ctypes.c_void_p(factory))
+
+    def register(self, offer: Offer) -> None:
+        self._native.tfndbg_register(ctypes.c_size_t(offer.index))
+
+    def send_probes_to(self, sink: int) -> None:
+        self._native.tfndbg_set_probe_sink(ctypes.c_void_p(sink))
 
     def kernels_made(self) -> int:
         """Counts only those that run this library's code."""

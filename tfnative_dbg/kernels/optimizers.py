@@ -12,7 +12,6 @@ from tensorflow.python.client.session import BaseSession
 
 from tfnative_dbg.kernels import registry
 from tfnative_dbg.kernels.catalog import load_catalog
-from tfnative_dbg.recording.names import asked_op
 
 _PASSES = ("remapping", "arithmetic_optimization", "constant_folding")
 
@@ -21,19 +20,19 @@ class _OneDnn:
     """TensorFlow reads TF_ENABLE_ONEDNN_OPTS once, at import. This sets the flag that it keeps."""
 
     def __init__(self) -> None:
-        query = ctypes.CFUNCTYPE(ctypes.c_bool)((registry.ONEDNN_QUERY, registry.framework()))
+        query = registry.onednn_query()
         self.stock = bool(query())
         distance = load_catalog().onednn_switch
         address = ctypes.cast(query, ctypes.c_void_p).value or 0
         self._flag = None if distance is None else ctypes.c_bool.from_address(address + distance)
 
     def suppress(self, ops: Collection[str]) -> str | None:
-        replaced = {asked_op(op) for op in load_catalog().ops if op.startswith("_Mkl")} & set(ops)
+        replaced = [op for op in ops if not set(load_catalog().onednn_ops(op)) <= set(ops)]
         if self._flag is not None:
             self._flag.value = self.stock and not replaced
         if not (self.stock and replaced):
             return None
-        reason = f"runs its own kernel for {', '.join(sorted(replaced))}"
+        reason = f"runs its own kernel for {', '.join(dict.fromkeys(replaced))}"
         if self._flag is None:
             return f"oneDNN {reason}, and could not be switched off: set TF_ENABLE_ONEDNN_OPTS=0"
         return f"switched off oneDNN, which {reason}"

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 _DEFINITION = re.compile(
-    r"^(?P<decorators>(?:@.*\n(?:[ \t)].*\n)*)*)def (?P<name>\w+)\((?P<body>.*\n(?:[ \t)].*\n|\n)*)",
+    r"^(?P<decorators>(?:@.*\n(?:[ \t)].*\n)*)*)"
+    r"def (?P<name>\w+)\((?P<body>.*\n(?:[ \t)].*\n|\n)*)",
     re.MULTILINE,
 )
 _EXPORT = re.compile(r"tf_export\(((?:\s*[\"'][\w.]+[\"']\s*,?)+)")
@@ -26,6 +27,8 @@ def _exports(decorators: str) -> list[str]:
 def _most_alike(ops: set[str], function: str) -> list[str]:
     """A wrapper also calls helper ops. Those named like it are the ones that it is about."""
     name = re.sub(r"v\d$", "", squash(function))
+    if len(ops) <= 2:
+        return sorted(ops)
     return sorted({op for op in ops if name in op.lower() or op.lower() in name} or ops)
 
 
@@ -39,9 +42,11 @@ def python_names(wheel_root: Path) -> dict[str, list[str]]:
         if "@tf_export(" in text:
             for found in _DEFINITION.finditer(text):
                 if found["name"] in op_of:
-                    names.update(dict.fromkeys(_exports(found["decorators"]), [op_of[found["name"]]]))
+                    names.update(
+                        {key: [op_of[found["name"]]] for key in _exports(found["decorators"])}
+                    )
 
-    for path in folder.glob("[!g]*_ops.py"):
+    for path in (*folder.glob("[!g]*_ops*.py"), *folder.glob("ragged/ragged_string_ops.py")):
         definitions = list(_DEFINITION.finditer(path.read_text(encoding="utf-8")))
         bodies = {found["name"]: found["body"] for found in definitions}
         for found in definitions:
@@ -53,4 +58,5 @@ def python_names(wheel_root: Path) -> dict[str, list[str]]:
             called = _GENERATED_CALL.findall(body) or _GENERATED_CALL.findall("".join(callees))
             if ops := {op_of[function] for function in called if function in op_of}:
                 names.update(dict.fromkeys(exports, _most_alike(ops, found["name"])))
-    return names
+    # It divides with Python's operator, which no reading of its source resolves.
+    return names | {key: ["RealDiv"] for key in ("divide", "math.divide")}

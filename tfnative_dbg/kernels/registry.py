@@ -56,6 +56,10 @@ def _function(symbol: str, result: Any, *arguments: Any) -> Any:
         raise _refusal(f"it does not export {symbol}") from None
 
 
+def onednn_query() -> Any:
+    return _function(ONEDNN_QUERY, ctypes.c_bool)
+
+
 def word_at(address: int) -> int:
     return ctypes.c_uint64.from_address(address).value
 
@@ -67,13 +71,13 @@ def _string_at(address: int) -> bytes:
 def _definition_addresses() -> list[int]:
     addresses: list[int] = []
 
-    @_Predicate
     def visit(_closure: int, definition: int) -> bool:
         addresses.append(definition)
         return False
 
     # A std::function is two words of state, a manager that need only be non-null, and an invoker.
-    invoker = ctypes.cast(visit, _Pointer)
+    callback = _Predicate(visit)
+    invoker = ctypes.cast(callback, _Pointer)
     predicate = (_Pointer * 4)(None, None, invoker, invoker)
     empty_result = ctypes.create_string_buffer(_LARGEST_ENTRY)
     _function(_WALK, _Pointer, _Pointer, _Pointer)(empty_result, predicate)
@@ -105,6 +109,8 @@ def _factory_offset(addresses: list[int]) -> int:
 
 def entries(ops: Collection[str] | None = None) -> list[Entry]:
     """The registrations of these ops, or of all, for every device."""
+    if ops is not None and not ops:
+        return []
     addresses = _definition_addresses()
     offset, usual_vtable = _factory_offset(addresses), _usual_factory_vtable()
     byte_size = _function(_BYTE_SIZE, ctypes.c_size_t, _Pointer)
@@ -112,7 +118,10 @@ def entries(ops: Collection[str] | None = None) -> list[Entry]:
     found = []
     for address in addresses:
         # The map's key, "op:device:label", comes just before the entry.
-        if ops is not None and _string_at(address - _STRING_BYTES).split(b":")[0].decode() not in ops:
+        if (
+            ops is not None
+            and _string_at(address - _STRING_BYTES).split(b":")[0].decode() not in ops
+        ):
             continue
         definition = ctypes.create_string_buffer(byte_size(address))
         serialize(address, definition, len(definition))

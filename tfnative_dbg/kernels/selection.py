@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tfnative_dbg.environment import settings
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error
 from tfnative_dbg.kernels.catalog import Registration, load_catalog
@@ -12,7 +13,7 @@ ALL_DTYPES = "all"
 _INDEX_DTYPES = {"int32", "int64"}
 
 
-def _with_dtypes(registrations: list[Registration], dtypes: Sequence[str]) -> list[Registration]:
+def _matching(registrations: list[Registration], dtypes: Sequence[str]) -> list[Registration]:
     values: dict[str, set[str]] = {}
     for registration in registrations:
         for attribute, allowed in registration.constraints.items():
@@ -38,22 +39,33 @@ def dtypes_of(registrations: Sequence[Registration]) -> list[str]:
     return sorted({str(value) for lists in constraints for values in lists for value in values})
 
 
-def rebuildable(op: str, dtypes: Sequence[str]) -> list[Registration]:
-    """Those with the asked dtypes, or the common ones, whose code is in the wheel's headers."""
-    everything = load_catalog().registrations(op)
-    in_headers = [registration for registration in everything if registration.recipe]
-    if not in_headers:
-        files = " or ".join(sorted({entry.file for entry in everything if entry.file}))
-        raise Error(
-            f"the code of {op} is in {files or 'an unknown file'}, which {find_wheel()} does not ship",
-            f"`tfndbg which {op}` shows its kernels; only those in a header can be rebuilt",
-        )
-    offered = dtypes_of(in_headers)
+def with_dtypes(registrations: list[Registration], dtypes: Sequence[str]) -> list[Registration]:
+    """Those with the asked dtypes, or by default the common ones."""
+    offered = dtypes_of(registrations)
     if ALL_DTYPES in dtypes or not offered:
-        return in_headers
+        return registrations
     if dtypes and not set(dtypes) & set(offered):
         raise Error(
-            f"{op} has no kernel for {', '.join(dtypes)} that can be rebuilt",
+            f"{registrations[0].op} has no kernel for {', '.join(dtypes)} that can be rebuilt",
             f"choose from {', '.join(offered)}",
         )
-    return _with_dtypes(in_headers, dtypes or COMMON_DTYPES) or in_headers
+    heavy = any(entry.recipe and entry.recipe.contracts for entry in registrations)
+    common = COMMON_DTYPES[:1] if heavy else COMMON_DTYPES
+    return _matching(registrations, dtypes or common) or registrations
+
+
+def no_source_error(op: str) -> Error:
+    registrations = with_dtypes(load_catalog().registrations(op), ())
+    files = ", ".join(sorted({entry.file for entry in registrations if entry.file}))
+    return Error(
+        f"the code of {op} is not in the wheel's headers. It needs {files or 'its file'} from the "
+        f"source of TensorFlow {find_wheel().version}",
+        f"add --source with a checkout or a git URL of TensorFlow, or set {settings.SOURCE}",
+    )
+
+
+def rebuildable(op: str, dtypes: Sequence[str]) -> list[Registration]:
+    """The chosen registrations whose code is in the wheel's headers."""
+    if in_headers := [entry for entry in load_catalog().registrations(op) if entry.recipe]:
+        return with_dtypes(in_headers, dtypes)
+    raise no_source_error(op)

@@ -3,16 +3,21 @@
 import ctypes
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
+from tensorflow.core.framework.kernel_def_pb2 import KernelDef
 from tensorflow.python.client import session
 from tensorflow.python.eager import context
 
 from tfnative_dbg.builder.library import Library
 from tfnative_dbg.errors import Error, SwapWarning, notice
-from tfnative_dbg.kernels import optimizers, registry
+from tfnative_dbg.kernels import custom_ops, optimizers, registry
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.loaded import LoadedLibrary, kernel_key, load
+from tfnative_dbg.recording.names import asked_op
 
 _lock = threading.RLock()
 # Oldest first. Where two hold the same kernel, the later wins.
@@ -32,9 +37,28 @@ class Swap:
         self._keep_optimizers = keep_optimizers
         self._ops = [op for library in libraries for op in library.ops]
         self._calls_before = self._total_calls()
+        custom = [op for library in libraries for op in library.custom_ops]
+        self._functions = vars(custom_ops.functions_for(custom)) if custom else {}
+
+    def _holds(self, files: Sequence[Path], ops: Sequence[str]) -> bool:
+        sources = {source for library in self._libraries for source in library.library.sources}
+        return self in _active and set(map(str, files)) <= sources and set(ops) <= set(self._ops)
+
+    def __getattr__(self, name: str) -> Any:
+        """A custom op's function, named as tf.load_op_library names it."""
+        if name.startswith("_") or name not in self._functions:
+            raise AttributeError(f"no op of this swap has a function named {name!r}")
+        return self._functions[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._functions]
 
     def _total_calls(self) -> dict[str, int]:
-        return {op: library.calls(op) for library in self._libraries for op in library.ops}
+        totals: Counter[str] = Counter()
+        for library in self._libraries:
+            for op in library.ops:
+                totals[asked_op(op)] += library.calls(op)
+        return totals
 
     @property
     def calls(self) -> dict[str, int]:
@@ -67,31 +91,42 @@ def _forget_kernels(ops: Sequence[str]) -> None:
     if context.context_safe():
         context.context().clear_kernel_cache()
     warnings.warn(
-        f"the kernels of {', '.join(ops)} changed after TensorFlow had started. Its kernel cache "
-        "was cleared, so seeded random ops start again, and live iterators and sessions keep the "
-        "kernels that they have. Swap before the first op, or use `tfndbg run --debug`.",
+        f"the kernels of {', '.join(ops[:5])} changed after TensorFlow had started. Its kernel "
+        "cache was cleared, so seeded random ops start again; live iterators and sessions keep "
+        "the kernels that they have. Swap before the first op, or use `tfndbg run --debug`.",
         SwapWarning,
         stacklevel=5,
     )
 
 
-def _point_factories(swaps: Sequence[Swap]) -> None:
+def _point_factories(swaps: Sequence[Swap]) -> set[str]:
+    """Returns the ops that have factories which were not redirected before."""
     libraries = [library for swap in swaps for library in swap._libraries]
     offers = {offer.key: (library, offer) for library in libraries for offer in library.offers}
-    wanted = {
-        entry.factory: offers[key]
-        for entry in registry.entries({offer.op for _, offer in offers.values()})
-        if (key := kernel_key(entry.kernel_def)) in offers
-    }
+    ops = {offer.op for _, offer in offers.values()}
+    keys = {entry.factory: kernel_key(entry.kernel_def) for entry in registry.entries(ops)}
+    if unknown := offers.keys() - set(keys.values()):
+        for library, offer in map(offers.__getitem__, unknown):
+            library.register(offer)
+        return _point_factories(swaps)
+    wanted = {factory: offers[key] for factory, key in keys.items() if key in offers}
+    gained = {offer.op for factory, (_, offer) in wanted.items() if factory not in _stock_vtables}
     for factory, (library, offer) in wanted.items():
         _stock_vtables.setdefault(factory, registry.word_at(factory))
         library.redirect(offer, factory)
     for factory in _stock_vtables.keys() - wanted.keys():
         ctypes.c_uint64.from_address(factory).value = _stock_vtables[factory]
+    return gained
+
+
+def _take_over_loaded_kernels() -> set[str]:
+    with _lock:
+        return _point_factories(_active)
 
 
 def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
-    late = _ops_have_run()
+    # No kernel can have been made of an op that the process is only now given.
+    late = bool(changed_ops) and _ops_have_run()
     if late and (stateful := [op for op in changed_ops if load_catalog().makes_handle(op)]):
         raise Error(
             f"{stateful[0]} cannot change kernels once TensorFlow has started: the new one would "
@@ -114,10 +149,15 @@ def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
 def swap_in(libraries: Sequence[Library], keep_optimizers: bool = False) -> Swap:
     with _lock:
         in_place, swap = active_libraries(), Swap([*map(load, libraries)], keep_optimizers)
-        for library in swap._libraries:
-            if library not in in_place:
-                library.library.tell_of_optimised_parts()
-        _change_to([*_active, swap], swap._ops)
+        for library in (library for library in swap._libraries if library not in in_place):
+            library.library.tell_of_optimised_parts()
+            if library.custom_ops:
+                custom_ops.follow_loads(_take_over_loaded_kernels)
+        entries = registry.entries([op for op in swap._ops if op not in load_catalog()])
+        known = {KernelDef.FromString(entry.kernel_def).op for entry in entries}
+        _change_to(
+            [*_active, swap], [op for op in swap._ops if op in load_catalog() or op in known]
+        )
         return swap
 
 

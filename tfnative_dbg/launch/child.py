@@ -11,10 +11,22 @@ import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfnative_dbg.environment import settings
 from tfnative_dbg.errors import Error, notice
+
+if TYPE_CHECKING:
+    from tfnative_dbg.kernels.swap import Swap
+
+_launched: list["Swap"] = []
+
+
+def launched_swap() -> "Swap | None":
+    """What `tfndbg run --debug` has put in place in this process."""
+    if settings.PLAN in os.environ:
+        importlib.import_module("tensorflow")
+    return _launched[0] if _launched else None
 
 
 def _carry_out(plan: dict[str, Any]) -> None:
@@ -31,7 +43,8 @@ def _carry_out(plan: dict[str, Any]) -> None:
     from tfnative_dbg.watch.writer import PartWriter
 
     if plan["libraries"]:
-        swap_in([open_library(Path(path)) for path in plan["libraries"]], plan["keep_optimizers"])
+        libraries = [open_library(Path(path), asked) for path, asked in plan["libraries"]]
+        _launched.append(swap_in(libraries, plan["keep_optimizers"]))
     if plan["hooks"]:
         hooks.load(Path(plan["hooks"]))
     if plan["recording"]:

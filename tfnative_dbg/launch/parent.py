@@ -13,6 +13,7 @@ from tfnative_dbg.builder import builds
 from tfnative_dbg.builder.library import Library
 from tfnative_dbg.builder.stamp import stamp
 from tfnative_dbg.environment import settings
+from tfnative_dbg.kernels import sanitizers
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.choice import Choice
 from tfnative_dbg.watch import hooks
@@ -27,12 +28,14 @@ class Plan:
     keep_optimizers: bool
     options: Options
     hooks: Path | None
+    # Also what the script's own calls of dbg.swap() can then use.
+    sanitize: Sequence[str]
 
     def variables(self, recording: Path | None) -> dict[str, str]:
         """What the script's environment gains."""
         plan = {
             "stamp": stamp(),
-            "libraries": [str(library.path) for library in self.libraries],
+            "libraries": [(str(library.path), library.asked) for library in self.libraries],
             "keep_optimizers": self.keep_optimizers,
             "options": dataclasses.asdict(self.options),
             "hooks": self.hooks and str(self.hooks),
@@ -40,6 +43,8 @@ class Plan:
         }
         path = os.pathsep.join(filter(None, [str(_BOOTSTRAP), os.environ.get("PYTHONPATH")]))
         variables = {settings.PLAN: json.dumps(plan), "PYTHONPATH": path}
+        needed = {*self.sanitize, *(name for each in self.libraries for name in each.sanitize)}
+        variables |= sanitizers.variables(needed, recording)
         # A relative one would move if the script changed folder.
         return variables | {settings.CACHE: str(settings.cache_dir())}
 
@@ -47,12 +52,12 @@ class Plan:
 def make_plan(choice: Choice, keep_optimizers: bool, options: Options) -> Plan:
     load_catalog()
     if options.level == OFF:
-        return Plan(choice.libraries(), keep_optimizers, options, None)
+        return Plan(choice.libraries(), keep_optimizers, options, None, choice.flags.sanitize)
     prebuilt = choice.prebuilt_hooks()
     libraries = choice.libraries(hooks=prebuilt is None)
     module = prebuilt or builds.hooks_path()
     hooks.prove(module)
-    return Plan(libraries, keep_optimizers, options, module)
+    return Plan(libraries, keep_optimizers, options, module, choice.flags.sanitize)
 
 
 def run_child(command: Sequence[str], variables: Mapping[str, str]) -> int:

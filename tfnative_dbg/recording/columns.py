@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfnative_dbg.recording import layout
-from tfnative_dbg.recording.layout import Records, Unread
+from tfnative_dbg.recording.layout import Records, Type, Unread
 from tfnative_dbg.recording.names import dtype_name
 from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.table import Table, objects
@@ -69,6 +69,18 @@ def call_table(part: Part, records: Records) -> Table:
     status = _looked_up(records["status"], _STATUS_NAMES.get)[0]
     more = {"duration_ns": records["duration_ns"], "status": status}
     return Table(_call_columns(part, records) | more)
+
+
+def probe_table(part: Part) -> Table:
+    found = part.ring.records_with_fields(Type.PROBE)
+    records = np.array([record for record, _ in found], layout.RECORDS[Type.PROBE])
+    places = [fields.get("place", "").rpartition(":") for _, fields in found]
+    described = {
+        "file": objects([file for file, _, _ in places]),
+        "line": np.array([int(line) if line.isdecimal() else 0 for _, _, line in places], np.int64),
+        "text": objects([fields.get("text", "") for _, fields in found]),
+    }
+    return Table(described | _call_columns(part, records))
 
 
 def health_table(part: Part, records: Records) -> Table:

@@ -44,6 +44,18 @@ def _extent(data: bytes) -> Iterator[tuple[int, int, int]]:
         offset += size
 
 
+def _with_fields(data: bytes) -> Iterator[tuple[int, Any, dict[str, str]]]:
+    for kind, offset, size in _extent(data):
+        if (dtype := layout.RECORDS.get(kind)) is None:
+            continue
+        record, fields = np.frombuffer(data, dtype, 1, offset)[0], {}
+        if "fields_offset" in (dtype.names or ()):
+            text = data[offset + int(record["fields_offset"]) : offset + size]
+            words = text.decode(errors="backslashreplace").split("\0")
+            fields = dict(zip(words[::2], words[1::2], strict=False))
+        yield kind, record, fields
+
+
 class TableFile:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -55,22 +67,14 @@ class TableFile:
         """Each record of a known type that has not been read yet, with its fields."""
         if self.header is None:
             return
-        records = list(_extent(_read(self._path, self._offset)))
+        end = sum(size for *_, size in _extent(_read(self._path, self._offset)))
         # Read again: a copy may take a record's body before the commit word that vouches for it.
-        data, end = _read(self._path, self._offset), sum(size for *_, size in records)
+        data = _read(self._path, self._offset)
         # A whole file ends on reserved zeros, or is full.
         self.torn = len(data) < end + _COMMIT.size and not self.header["refused"]
         self.torn |= any(data[end : end + _COMMIT.size])
         self._offset += end
-        for kind, offset, size in records:
-            if (dtype := layout.RECORDS.get(kind)) is None:
-                continue
-            record, fields = np.frombuffer(data, dtype, 1, offset)[0], {}
-            if "fields_offset" in (dtype.names or ()):
-                text = data[offset + int(record["fields_offset"]) : offset + size]
-                words = text.decode(errors="replace").split("\0")
-                fields = dict(zip(words[::2], words[1::2], strict=False))
-            yield kind, record, fields
+        yield from _with_fields(data[:end])
 
 
 def _whole_records(block: bytes, kind: int) -> Records:
@@ -88,15 +92,26 @@ class RingFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.header = _header(path, layout.RING_HEADER, b"TFNDBGEV")
-        self.torn = self.header is None
         # By a block's sequence number: how many records were read, or None once it was full.
         self._read: dict[int, int | None] = {}
 
     def _directory(self) -> Records:
         size = int(self.header["block_count"]) * layout.BLOCK_ENTRY.itemsize
         data = _read(self._path, layout.RING_HEADER.itemsize, size)
-        self.torn |= len(data) < size
         return np.frombuffer(data, layout.BLOCK_ENTRY, len(data) // layout.BLOCK_ENTRY.itemsize)
+
+    def _block(self, index: int | np.integer[Any]) -> bytes:
+        size = int(self.header["block_bytes"])
+        return _read(self._path, int(self.header["data_offset"]) + int(index) * size, size)
+
+    def is_cut(self) -> bool:
+        if self.header is None:
+            return True
+        directory = self._directory()
+        used = np.flatnonzero(directory["sequence"])
+        if len(directory) < self.header["block_count"]:
+            return True
+        return bool(len(used) and len(self._block(used[-1])) < self.header["block_bytes"])
 
     def new_records(self, kind: int) -> Records:
         """The records of a type that have not been read yet, oldest first."""
@@ -104,16 +119,16 @@ class RingFile:
         if self.header is None:
             return found[-1]
         directory, size = self._directory(), int(self.header["block_bytes"])
-        progress = {sequence: self._read.get(sequence, 0) for sequence in directory["sequence"].tolist()}
+        progress = {
+            sequence: self._read.get(sequence, 0) for sequence in directory["sequence"].tolist()
+        }
         for index in np.flatnonzero((directory["type"] == kind) & (directory["sequence"] > 0)):
             sequence = int(directory["sequence"][index])
             if (start := progress[sequence]) is None:
                 continue
-            offset = int(self.header["data_offset"]) + int(index) * size
-            count = len(_whole_records(_read(self._path, offset, size), kind))
-            block = _read(self._path, offset, size)  # again, as in TableFile
-            self.torn |= len(block) < size
-            records = found[sequence] = _whole_records(block, kind)[start:count]
+            count = len(_whole_records(self._block(index), kind))
+            # Read again, as in TableFile.
+            records = found[sequence] = _whole_records(self._block(index), kind)[start:count]
             full = len(records) and (count + 1) * int(records["size"][0]) > size
             progress[sequence] = None if full else count
         self._read = progress
@@ -121,6 +136,18 @@ class RingFile:
         intact = {-1, *self._directory()["sequence"].tolist()}
         records = np.concatenate([found[sequence] for sequence in found if sequence in intact])
         return records[np.argsort(records["time_ns"], kind="stable")]
+
+    def records_with_fields(self, kind: int) -> list[tuple[Any, dict[str, str]]]:
+        """All the records of a type whose size varies, oldest first."""
+        if self.header is None:
+            return []
+        found = [
+            (record, fields)
+            for index in np.flatnonzero(self._directory()["type"] == kind)
+            for stored, record, fields in _with_fields(self._block(index))
+            if stored == kind
+        ]
+        return sorted(found, key=lambda pair: int(pair[0]["time_ns"]))
 
     def dropped(self, kind: int) -> int:
         return 0 if self.header is None else int(self.header["dropped"][kind])

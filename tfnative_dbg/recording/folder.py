@@ -21,5 +21,8 @@ class Folder:
     def calls(self) -> Table:
         return self._merged(lambda part: columns.call_table(part, part.calls))
 
+    def probes(self) -> Table:
+        return self._merged(columns.probe_table)
+
     def health(self) -> Table:
         return self._merged(lambda part: columns.health_table(part, part.tensors))

@@ -21,6 +21,8 @@ class Type(enum.IntEnum):
     NOTE = 4
     CALL = 5
     TENSOR = 6
+    PROBE = 7
+    INTERRUPTED = 8
 
 
 class Unread(enum.IntFlag):
@@ -44,6 +46,8 @@ _KEY = [
 ]
 _WITH_FIELDS = [*_COMMIT, *_fields("<u4", "fields_offset", "id")]
 
+_CALL = np.dtype([*_KEY, ("duration_ns", "<i8"), *_fields("<u4", "status", "spare")])
+
 TABLE_HEADER = np.dtype(
     [("magic", "S8"), *_fields("<u8", "data_offset", "refused", "unlisted_calls")]
 )
@@ -63,7 +67,9 @@ RECORDS: dict[int, np.dtype[Any]] = {
     Type.FUNCTION: np.dtype(_WITH_FIELDS),
     Type.CLOCK: np.dtype([*_COMMIT, *_fields("<i8", "monotonic_ns", "realtime_ns")]),
     Type.NOTE: np.dtype(_WITH_FIELDS),
-    Type.CALL: np.dtype([*_KEY, ("duration_ns", "<i8"), *_fields("<u4", "status", "spare")]),
+    Type.CALL: _CALL,
+    Type.INTERRUPTED: _CALL,
+    Type.PROBE: np.dtype([*_KEY, *_fields("<u4", "fields_offset", "spare")]),
     Type.TENSOR: np.dtype(
         [
             *_KEY,

@@ -58,7 +58,7 @@ class Part:
         self.notes: list[str] = []
         # Added to a monotonic time, this gives the time since 1970.
         self.clock_offset = 0
-        self._pinned: list[Any] = []
+        self._kept: dict[int, list[Any]] = defaultdict(list)
         self.read_table()
 
     def read_table(self) -> None:
@@ -73,13 +73,18 @@ class Part:
                 self.notes.append(fields.get("text", ""))
             elif kind == Type.CLOCK and not self.clock_offset:
                 self.clock_offset = int(record["realtime_ns"]) - int(record["monotonic_ns"])
-            elif kind == Type.TENSOR:
-                self._pinned.append(record)
+            else:
+                self._kept[kind].append(record)
 
     @property
     def pinned(self) -> Records:
         """The tensors of each node's first call with an infinity, and of its first with a NaN."""
-        return np.array(self._pinned, layout.RECORDS[Type.TENSOR])
+        return np.array(self._kept[Type.TENSOR], layout.RECORDS[Type.TENSOR])
+
+    @property
+    def interrupted(self) -> Records:
+        """The call in which a sanitizer ended the process. Its inputs are among the pinned."""
+        return np.array(self._kept[Type.INTERRUPTED], layout.RECORDS[Type.INTERRUPTED])
 
     @functools.cached_property
     def calls(self) -> Records:

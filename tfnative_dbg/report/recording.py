@@ -22,6 +22,10 @@ class Recording:
         """A row for each finished kernel call, in the order that they started."""
         return Folder(self.path).calls()
 
+    def probes(self) -> Table:
+        """A row for each line that a probe printed, oldest first."""
+        return Folder(self.path).probes()
+
     def findings(self) -> Table:
         """The findings of the report, the one to blame first."""
         found = summary.findings(Folder(self.path))

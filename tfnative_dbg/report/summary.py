@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfnative_dbg.findings import blind_spots, ending, nonfinite, swapped
+from tfnative_dbg.findings import blind_spots, ending, nonfinite, sanitizer, swapped
 from tfnative_dbg.findings.finding import Finding
 from tfnative_dbg.recording.folder import Folder
 
@@ -11,7 +11,8 @@ _FORMAT = 1
 
 def findings(folder: Folder) -> list[Finding]:
     """The one to blame is first."""
-    found = [*ending.find(folder), *nonfinite.find(folder)]
+    # A sanitizer ends the process itself.
+    found = [*(sanitizer.find(folder) or ending.find(folder)), *nonfinite.find(folder)]
     # A script that merely fails may have done so because of the NaN.
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))
 

@@ -1,6 +1,7 @@
 """The report for a person."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
@@ -17,6 +18,7 @@ from tfnative_dbg.report import pills
 from tfnative_dbg.report.summary import summarize
 
 _LONGEST_NAME = 44
+_SHOWN_FRAMES = 5
 _NONFINITE = ("nan", "neg_inf", "pos_inf")
 
 
@@ -35,6 +37,10 @@ def _aligned(rows: Iterable[Sequence[Text | str]]) -> list[Text]:
     for line in lines:
         line.rstrip()
     return lines
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
 
 
 def _typed(tensor: Mapping[str, Any]) -> str:
@@ -57,6 +63,11 @@ def _finding_lines(finding: Finding) -> list[Text]:
         ran_as = "" if finding["ran_as"] == finding["op"] else f", run as {finding['ran_as']}"
         facts.append(("node", f"{finding['node']}{ran_as}, on {finding['device']}"))
         facts.append(("kernel", ", ".join(filter(None, finding["kernel"].values()))))
+    if sanitizer := finding["sanitizer"]:
+        facts += [("access", "; ".join(sanitizer["facts"]))] * bool(sanitizer["facts"])
+        for frame in sanitizer["frames"][:_SHOWN_FRAMES]:
+            facts.append(("at", f"{frame['file']}:{frame['line']}  {frame['function']}"))
+        facts.append(("log", f"{sanitizer['log']}, in the recording"))
     tensors = [_tensor_row("in", tensor) for tensor in finding["inputs"]]
     tensors += [_tensor_row("out", tensor) for tensor in finding["outputs"]]
     return [
@@ -79,7 +90,11 @@ def _latest_tensors(folder: Folder) -> list[Row]:
     rebuilt = {swap["op"] for part in folder.parts for swap in part.process.get("swapped", [])}
     return sorted(
         rows,
-        key=lambda row: (not pills.counts(row, *_NONFINITE), row.ran_as not in rebuilt, row.time_ns),
+        key=lambda row: (
+            not pills.counts(row, *_NONFINITE),
+            row.ran_as not in rebuilt,
+            row.time_ns,
+        ),
     )
 
 
@@ -114,7 +129,7 @@ def _kernel_lines(folder: Folder) -> list[Text]:
         total = totals.setdefault((node["op"], node["device"]), [0, 0])
         total[:] = total[0] + node.calls, total[1] + node.total_ns
     rows = [
-        (op, device, f"{calls} calls", f"{nanoseconds / 1e6:.2f} ms")
+        (op, device, _counted(calls, "call"), f"{nanoseconds / 1e6:.2f} ms")
         for (op, device), (calls, nanoseconds) in sorted(totals.items())
     ]
     return [Text("kernels that ran", "bold"), *_aligned(rows)] if rows else []
@@ -123,16 +138,28 @@ def _kernel_lines(folder: Folder) -> list[Text]:
 def _swap_lines(summary: dict[str, Any]) -> list[Text]:
     rows = []
     for swap in summary["swapped"]:
-        calls = "calls unknown" if swap["calls"] is None else f"{swap['calls']} calls"
+        calls = "calls unknown" if swap["calls"] is None else _counted(swap["calls"], "call")
         rows.append((swap["op"], swap["note"] or calls))
     said = _aligned([text] for text in summary["switched_off"])
     return [Text("rebuilt kernels", "bold"), *_aligned(rows), *said] if rows else []
 
 
+def _probe_lines(folder: Folder) -> list[Text]:
+    """How often each probe printed, and its last line."""
+    probes = folder.probes()
+    places = [f"{file}:{line}" for file, line in zip(probes["file"], probes["line"], strict=True)]
+    counts, last = Counter(places), dict(zip(places, probes["text"], strict=True))
+    rows = [(place, _counted(counts[place], "line"), f"last: {last[place]}") for place in counts]
+    if folder.metadata.get("level") != "off":
+        built = {place for part in folder.parts for place in part.process.get("probes", [])}
+        rows += [(place, "no line recorded", "") for place in sorted(built - counts.keys())]
+    return [Text("probes", "bold"), *_aligned(rows)] if rows else []
+
+
 def _verdict(folder: Folder, summary: dict[str, Any]) -> Text:
     looked = folder.metadata.get("level") in ("check", "full") and summary["kernels_seen"]
     clean = looked and not any(f["kind"] == "nonfinite" for f in summary["findings"])
-    seen = f"{summary['kernels_seen']} kernel calls"
+    seen = _counted(summary["kernels_seen"], "kernel call")
     text = f"no NaN or infinity in the outputs of {seen}" if clean else f"{seen} seen"
     return Text(_printable(f"{summary['outcome']}: {text}; recording in {folder.path}"), "bold")
 
@@ -144,6 +171,7 @@ def print_report(folder: Folder, file: TextIO, limit: int | None = None) -> None
         *map(_finding_lines, summary["findings"]),
         _health_lines(folder, limit),
         _kernel_lines(folder) if folder.metadata.get("level") == "record" else [],
+        _probe_lines(folder),
         _swap_lines(summary),
         [Text("not inspected", "bold"), *spots] if spots else [],
         [_verdict(folder, summary)],

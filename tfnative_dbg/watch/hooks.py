@@ -53,7 +53,7 @@ def prove(module: Path) -> None:
     """In a process of its own: the user's has yet to configure its devices, and must not crash."""
 
     def try_it(folder: Path) -> None:
-        command = [sys.executable, "-m", "tfnative_dbg.watch.proof", module, folder]
+        command = [sys.executable, "-m", "tfnative_dbg.watch.proof", str(module), str(folder)]
         environment = settings.helper_environment() | {"CUDA_VISIBLE_DEVICES": ""}
         tried = subprocess.run(command, env=environment, cwd=folder, capture_output=True)
         if tried.returncode != 0:

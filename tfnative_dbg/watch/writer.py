@@ -11,14 +11,23 @@ import tensorflow as tf
 
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.kernels import swap
+from tfnative_dbg.kernels import sanitizers, swap
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.loaded import LoadedLibrary
 from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.names import asked_op
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.options import LEVELS, OFF, Options
 
 _writers: list["PartWriter"] = []
+
+
+def _connect_to_hooks(libraries: list[LoadedLibrary]) -> None:
+    from tfnative_dbg import _hooks
+
+    sanitizers.call_at_death(_hooks.death_callback)
+    for library in libraries:
+        library.send_probes_to(_hooks.probe_sink)
 
 
 class PartWriter:
@@ -69,6 +78,8 @@ class PartWriter:
             raise Error(str(error), "end one of them first") from None
 
     def _describe(self, final: bool = False) -> None:
+        if self._options.level != OFF:
+            _connect_to_hooks(swap.active_libraries())
         for library in swap.active_libraries():
             for op in library.ops:
                 self._calls_before.setdefault((library, op), library.calls(op))
@@ -79,10 +90,16 @@ class PartWriter:
             "wheel": str(find_wheel()),
             "git_version": tf.version.GIT_VERSION,
             "switched_off": self._switched_off,
+            "probes": sorted(
+                {place for library, _ in self._calls_before for place in library.library.probes}
+            ),
             "swapped": [
                 {
                     "op": op,
                     "library": str(library.library.path),
+                    "asked": asked_op(op) in library.library.asked
+                    if library.library.asked
+                    else None,
                     "calls": library.calls(op) - before if final else None,
                 }
                 for (library, op), before in self._calls_before.items()

@@ -1,0 +1,11 @@
+// Comes before any other header. Under ASAN, Abseil and protobuf would change their layouts and
+// poison memory that the wheel's own code then uses.
+#ifndef TFNDBG_NATIVE_SWAP_WHEEL_LAYOUT_H_
+#define TFNDBG_NATIVE_SWAP_WHEEL_LAYOUT_H_
+
+#include "absl/base/config.h"
+
+#undef ABSL_HAVE_ADDRESS_SANITIZER
+#undef ABSL_HAVE_LEAK_SANITIZER
+
+#endif  // TFNDBG_NATIVE_SWAP_WHEEL_LAYOUT_H_

@@ -1,0 +1,37 @@
+"""Reaches symbols that the wheel has but does not export, such as oneDNN's and ICU's.
+
+Each lies at a fixed distance from one that is exported. An indirect function has the loader add
+the two, which serves for data as well as for code.
+"""
+
+from collections.abc import Sequence
+
+from tfnative_dbg.environment.symbols import SymbolTable
+from tfnative_dbg.environment.wheel import find_wheel
+
+# For each of the wheel's libraries, a function that only it exports.
+_ANCHORS = (
+    "_ZN10tensorflow15OpKernelContextD1Ev",
+    "_ZN10tensorflow14BinaryOpShared15SetComputeErrorEPNS_15OpKernelContextE",
+)
+_STUB = """
+.globl {name}
+.hidden {name}
+.type {name}, @gnu_indirect_function
+{name}:
+  movabs ${distance}, %rax
+  add {anchor}@GOTPCREL(%rip), %rax
+  ret
+"""
+
+
+def assembly(names: Sequence[str]) -> str:
+    text, missing = '.section .note.GNU-stack,"",@progbits\n.text\n', set(names)
+    # Kernels live in the second library, so its copy of a symbol is the one that they share.
+    for library, anchor in reversed(list(zip(find_wheel().libraries, _ANCHORS, strict=True))):
+        addresses = SymbolTable(library).addresses_of([anchor, *missing])
+        for name in sorted(missing & addresses.keys()) if anchor in addresses else ():
+            distance = addresses[name] - addresses[anchor]
+            text += _STUB.format(name=name, distance=distance, anchor=anchor)
+            missing.remove(name)
+    return text

@@ -1,0 +1,63 @@
+"""Print the flags for a full build of TensorFlow with debug info on these files only."""
+
+import argparse
+import re
+import shlex
+from pathlib import PurePath
+
+from tfnative_dbg.cli.arguments import add_list
+from tfnative_dbg.errors import Error
+from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.kernels.choice import names_files
+
+_DEBUG = ["-g", "-O0", "-fno-omit-frame-pointer"]
+# Without the macro, Abseil's hash tables would have two layouts in one library.
+_ASAN = ["-fsanitize=address", "-DNDEBUG_SANITIZER"]
+_GLOB = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="+", metavar="FILE|OP", help="a file may be a glob")
+    add_list(parser, "--sanitize", "address", "also instrument these files with ASAN")
+
+
+def _files(name: str) -> list[str]:
+    if names_files(name):
+        path = PurePath(name).as_posix()
+        # Bazel matches paths within the workspace.
+        return [re.sub(r"^/.*/(?=tensorflow/)|^/+", "", path)]
+    if name.endswith(".h"):
+        raise Error(f"{name} is a header, and flags go to what is compiled", "name a .cc file")
+    catalog = load_catalog()
+    ops = [running for op in catalog.lookup(name) for running in (op, *catalog.onednn_ops(op))]
+    return sorted({r.file for op in ops for r in catalog.registrations(op) if r.file})
+
+
+def _pattern(file: str) -> str:
+    """Commas and @ would end a pattern, so all but plain characters are written as numbers."""
+
+    def translated(found: re.Match[str]) -> str:
+        escaped = "".join(f"\\x{byte:02x}" for byte in found[0].encode(errors="surrogateescape"))
+        return _GLOB.get(found[0]) or ("\\." if found[0] == "." else escaped)
+
+    return "(^|/)" + re.sub(r"\*\*/?|[^A-Za-z0-9_/-]", translated, file) + "$"
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if set(arguments.sanitize) - {"address"}:
+        raise Error("a full build can only be given ASAN", "--sanitize address")
+    patterns = list(dict.fromkeys(_pattern(f) for name in arguments.names for f in _files(name)))
+    copts = _DEBUG + _ASAN * bool(arguments.sanitize)
+    flags = [
+        "--strip=never",
+        "--fission=yes",
+        "--features=per_object_debug_info",
+        f"--per_file_copt=.*,{','.join(f'-{pattern}' for pattern in patterns)}@-g0",
+        f"--per_file_copt={','.join(patterns)}@{','.join(copts)}",
+    ]
+    if arguments.sanitize:
+        flags += ["--linkopt=-fsanitize=address", "--linkopt=-shared-libsan"]
+    for flag in flags:
+        name, _, value = flag.partition("=")
+        print(f"build {name}={shlex.quote(value)}")
+    return 0

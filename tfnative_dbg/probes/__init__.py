@@ -1,0 +1,1 @@
+"""From `FILE:LINE=text {expr}` to a line of C++. Private."""

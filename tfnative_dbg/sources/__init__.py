@@ -1,0 +1,1 @@
+"""C++ sources: TensorFlow's, and the user's own. Private."""
