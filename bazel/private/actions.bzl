@@ -30,16 +30,15 @@ def include_flags():
     root = Label("//native").workspace_root or "."
     return ["-iquote", root, "-I{}/native/probe/include".format(root)]
 
-def run_clang(ctx, arguments, inputs, outputs):
-    """The first of `outputs` is the one that -o names."""
-    arguments = include_flags() + arguments + ["-o", outputs[0].path]
-    run(ctx, ctx.file._clang, arguments, inputs + ctx.files._headers, outputs, "Compile")
+def run_clang(ctx, arguments, inputs, output):
+    run(ctx, ctx.file._clang, include_flags() + arguments + ["-o", output.path], inputs, [output], "Compile")
 
 def compile_together(ctx, name, sources, flags, inputs = []):
     """Compiles the sources as one unit, which reads TensorFlow's headers once."""
     output = ctx.actions.declare_file("_{}/{}.o".format(ctx.label.name, name))
     included = [flag for source in sources[1:] for flag in ("-include", source.path)]
-    run_clang(ctx, flags + included + ["-c", sources[0].path], sources + inputs, [output])
+    inputs = sources + inputs + ctx.files._headers
+    run_clang(ctx, flags + included + ["-c", sources[0].path], inputs, output)
     return output
 
 def compile_scan(ctx, target):

@@ -8,7 +8,7 @@ RuntimeInfo = provider("The shared parts of a kernel library.", fields = ["prelu
 def _kernel_runtime(ctx):
     prelude = ctx.actions.declare_file("_{}/prelude.pch".format(ctx.label.name))
     precompile = ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp", "-xc++-header"]
-    run_clang(ctx, KERNEL + precompile + [ctx.file.prelude.path], [], [prelude])
+    run_clang(ctx, KERNEL + precompile + [ctx.file.prelude.path], [ctx.file.prelude], prelude)
     flags = KERNEL + WARNINGS + ["-include-pch", prelude.path]
     flags.append('-DTFNDBG_REGISTRAR="{}"'.format(REGISTRAR))
     return [RuntimeInfo(

@@ -110,7 +110,8 @@ def main(description: str, output: str, prelude: str, sanitizers: str, *rule_fla
     if "eigen" in sanitize:
         first = ["-include", "native/swap/wheel_layout.h", "-include", "native/swap/eigen_checks.h"]
     elif _can_use_prelude(unit, files, edited):
-        first = ["-include-pch", prelude]
+        # Bazel keeps it fresh. Clang's own check would refuse it for having no sanitizer.
+        first = ["-include-pch", prelude, "-Xclang", "-fno-validate-pch"]
     else:
         first = ["-include", "native/swap/wheel_layout.h"]
     placed = [probe for in_file in probes.values() for probe in in_file]

@@ -30,16 +30,23 @@ described_library(
 _QUIET = ("--noshow_progress", "--color=no", "--curses=no", "--ui_event_filters=-info")
 
 
-def _copy_sources(folder: Path) -> None:
+def _update_sources(root: Path) -> None:
+    """After an upgrade, Bazel keeps what is still good, such as the precompiled header."""
+    marker = root / "copied.txt"
+    if marker.exists() and marker.read_text() == product_digest():
+        return
+    marker.unlink(missing_ok=True)
     for name in SOURCE_FOLDERS:
-        shutil.copytree(SOURCES / name, folder / name)
+        shutil.rmtree(root / name, ignore_errors=True)
+        shutil.copytree(SOURCES / name, root / name)
     for name in _ROOT_FILES:
-        shutil.copy(SOURCES / name, folder)
+        shutil.copyfile(SOURCES / name, root / name)
+    marker.write_text(product_digest())
 
 
 def workspace() -> Path:
-    key = cache.digest(find_wheel(), sys.executable, CLANG.require(), product_digest())
-    return cache.ensure(launcher.bazel_home() / f"workspace-{key}", "building", _copy_sources)
+    key = cache.digest(find_wheel(), sys.executable, CLANG.require(), SOURCES)
+    return launcher.bazel_home() / f"workspace-{key}"
 
 
 def _declare(package: Path, target: Target) -> None:
@@ -53,6 +60,7 @@ def _declare(package: Path, target: Target) -> None:
 
 def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
     """Returns each target's library, and then the hooks module. The caller holds the lock."""
+    _update_sources(root)
     labels, outputs = [], []
     for target in targets:
         _declare(root / "kernels" / target.name, target)
@@ -65,6 +73,7 @@ def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
     command, environment = launcher.bazel_command()
     environment |= {
         "TFNDBG_PYTHON": sys.executable,
+        "_TFNDBG_PRODUCT": product_digest(),
         "PYTHONPATH": settings.module_path(),
         settings.CACHE: str(settings.cache_dir()),
         CLANG.setting: str(CLANG.own() or ""),

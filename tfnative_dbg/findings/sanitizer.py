@@ -25,6 +25,8 @@ _FRAME = re.compile(
 _STACK = re.compile(r"(?:^ +#\d+ .*\n)+", re.MULTILINE)
 _FACTS = re.compile(r"^(?:(?:READ|WRITE) of size \d+|0x\w+ is located (.*? region))", re.MULTILINE)
 _FREED = re.compile(r"^freed by thread .*\n((?: +#\d+ .*\n)+)", re.MULTILINE)
+# From here down, a stack is TensorFlow's executor and Python.
+_CALLERS = re.compile(r"Device::Compute(?:Async)?\(|::WorkerLoop\(| in TFE?_\w+ ")
 _LIBRARY_CODE = re.compile(
     r"/(Eigen|c\+\+|absl|tsl|google/protobuf|compiler-rt|tensorflow/core/(framework|platform|lib)"
     r"|native/(swap|probe)|sysdeps|nptl|misc)/"
@@ -52,7 +54,7 @@ def own_frames(stack: str) -> list[Frame]:
     """Those with a source line, outside Eigen and the other libraries that a kernel calls."""
     return [
         Frame(folded(found["function"] or ""), found["file"], int(found["line"]))
-        for found in _FRAME.finditer(stack)
+        for found in _FRAME.finditer(_CALLERS.split(stack)[0])
         if found["line"] and not _LIBRARY_CODE.search(found["file"])
     ]
 

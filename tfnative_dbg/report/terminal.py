@@ -158,7 +158,7 @@ def _probe_lines(folder: Folder) -> list[Text]:
 
 def _verdict(folder: Folder, summary: dict[str, Any]) -> Text:
     looked = folder.metadata.get("level") in ("check", "full") and summary["kernels_seen"]
-    clean = looked and not any(f["kind"] == "nonfinite" for f in summary["findings"])
+    clean = looked and not summary["findings"]
     seen = _counted(summary["kernels_seen"], "kernel call")
     text = f"no NaN or infinity in the outputs of {seen}" if clean else f"{seen} seen"
     return Text(_printable(f"{summary['outcome']}: {text}; recording in {folder.path}"), "bold")
