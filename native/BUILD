@@ -1,11 +1,10 @@
-load("//bazel/private:hooks.bzl", "hooks_module")
-load("//bazel/private:runtime.bzl", "kernel_runtime")
-
 package(default_visibility = ["//visibility:public"])
 
 exports_files([
     "health/scan.cc",
+    "python/module.cc",
     "swap/exports.lds",
+    "swap/prelude.h",
 ])
 
 filegroup(
@@ -13,20 +12,20 @@ filegroup(
     srcs = glob(["**/*.h"]),
 )
 
-hooks_module(
-    name = "_hooks",
+# For the hooks module.
+filegroup(
+    name = "watch",
     srcs = glob([
         "hook/*.cc",
         "recorder/*.cc",
     ]) + ["health/dispatch.cc"],
-    bindings = "python/module.cc",
 )
 
-kernel_runtime(
+# For every rebuilt library.
+filegroup(
     name = "runtime",
     srcs = glob([
         "probe/*.cc",
         "swap/*.cc",
     ]),
-    prelude = "swap/prelude.h",
 )

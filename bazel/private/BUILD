@@ -1,0 +1,16 @@
+load(":hooks.bzl", "hooks_module")
+load(":runtime.bzl", "kernel_runtime")
+
+package(default_visibility = ["//visibility:public"])
+
+hooks_module(
+    name = "_hooks",
+    srcs = ["//native:watch"],
+    bindings = "//native:python/module.cc",
+)
+
+kernel_runtime(
+    name = "runtime",
+    srcs = ["//native:runtime"],
+    prelude = "//native:swap/prelude.h",
+)

@@ -7,7 +7,7 @@ load(":settings.bzl", "ListInfo")
 
 _LIBRARY_ATTRS = ACTION_ATTRS | {
     "sanitize": attr.string_list(),
-    "_runtime": attr.label(default = "//native:runtime"),
+    "_runtime": attr.label(default = "//bazel/private:runtime"),
     "_sanitize": attr.label(default = "//bazel:sanitize"),
 }
 
@@ -107,7 +107,7 @@ _debug_kernels_rule = rule(
         "ops_from": attr.label(providers = [ListInfo]),
         "printf": attr.string_list(),
         "srcs": attr.label_list(allow_files = [".cc", ".cpp", ".cxx"]),
-        "_hooks": attr.label(default = "//native:_hooks"),
+        "_hooks": attr.label(default = "//bazel/private:_hooks"),
     },
 )
 

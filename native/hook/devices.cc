@@ -5,9 +5,9 @@
 #include <stdexcept>
 #include <utility>
 
+#include "native/abi/vtable.h"
 #include "native/hook/call.h"
 #include "native/hook/hook.h"
-#include "native/abi/vtable.h"
 
 namespace tfndbg {
 namespace {

@@ -11,7 +11,8 @@ constexpr int kMaxWatches = 4;
 struct Call;
 struct Node;
 
-// How one watch sees a kernel call. A watch can end, and another take its slot, while a kernel runs.
+// How one watch sees a kernel call. A watch can end, and another take its slot, while a kernel
+// runs.
 struct View {
   uint64_t watch_serial;
   Node* node;
@@ -24,7 +25,8 @@ struct Origin {
   // The top-level call.
   uint32_t function;
   int64_t step;
-  // The innermost kernel call. `call` may dangle: a pool's task can outlive the kernel that gave it.
+  // The innermost kernel call. `call` may dangle: a pool's task can outlive the kernel that gave
+  // it.
   uint64_t call_id;
   const Call* call;
   View views[kMaxWatches];

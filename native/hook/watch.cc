@@ -50,8 +50,7 @@ View Watch::Begin(const Call& call, Writer& writer) {
   return {serial_, node, step, true};
 }
 
-void Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
-                Writer& writer) {
+void Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer) {
   NodeRecord& totals = *view.node->record;
   key = Locate(key, view);
   const auto status = call.context->status().code();
@@ -90,7 +89,8 @@ void Watch::InspectOutputs(const Call& call, Node& node, const CallKey& key, Wri
 
 // Copies the call's tensors to the table, where a later flood cannot push them out.
 void Watch::Pin(const Call& call, const Node& node, const CallKey& key, Role role) {
-  const int count = role == Role::kOutput ? call.context->num_outputs() : call.context->num_inputs();
+  const int count =
+      role == Role::kOutput ? call.context->num_outputs() : call.context->num_inputs();
   for (int slot = 0, bad = 0; slot < count && bad < kPinnedPerRole; ++slot) {
     const KernelTensor tensor(call, node, role, slot);
     if (!tensor.exists()) continue;

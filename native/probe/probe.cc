@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-
 #include "native/abi/element.h"
 #include "native/abi/probe_sink.h"
 #include "native/probe/values.h"
@@ -51,7 +50,7 @@ std::string ShowHealth(const Health& health) {
 
 std::string ShowElement(tf::DataType dtype, const void* data, int index) {
   switch (dtype) {
-#define TFNDBG_SHOW(T)                 \
+#define TFNDBG_SHOW(T)               \
   case tf::DataTypeToEnum<T>::value: \
     return Show(static_cast<const T*>(data)[index]);
     TF_CALL_POD_STRING_TYPES(TFNDBG_SHOW)
@@ -95,7 +94,9 @@ std::string OneLine(const std::string& text) {
   std::string line;
   for (const unsigned char c : text) {
     if (line.size() >= kLongestProbeText) return line + "...";
-    line += c == '\n' ? "\\n" : c < ' ' || c == 0x7f ? absl::StrFormat("\\x%02x", c) : std::string(1, c);
+    line += c == '\n'              ? "\\n"
+            : c < ' ' || c == 0x7f ? absl::StrFormat("\\x%02x", c)
+                                   : std::string(1, c);
   }
   return line;
 }
@@ -108,7 +109,8 @@ std::string ShowFloat(double value, bool single) {
   for (int digits = 6;; ++digits) {
     const std::string text = absl::StrFormat("%.*g", digits, value);
     double read;
-    if (!absl::SimpleAtod(text, &read) || (single ? float(read) == value : read == value)) return text;
+    if (!absl::SimpleAtod(text, &read) || (single ? float(read) == value : read == value))
+      return text;
   }
 }
 
@@ -132,7 +134,8 @@ bool Admit(ProbeSite& site, int64_t first) {
   return printing = true;
 }
 
-void Emit(const ProbeSite& site, std::string_view format, std::initializer_list<std::string> values) {
+void Emit(const ProbeSite& site, std::string_view format,
+          std::initializer_list<std::string> values) {
   const std::string_view path = site.file;
   const std::string place = absl::StrCat(path.substr(path.rfind('/') + 1), ":", site.line);
   const std::string text = OneLine(Formatted(format, values));

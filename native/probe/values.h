@@ -34,7 +34,8 @@ struct ProbeSite {
 // Counts a firing against the limit, if there is one. A true result must be followed by Emit.
 bool Admit(ProbeSite& site, int64_t first);
 // Puts the values in the place of each "{}", and sends the line to the terminal and the recording.
-void Emit(const ProbeSite& site, std::string_view format, std::initializer_list<std::string> values);
+void Emit(const ProbeSite& site, std::string_view format,
+          std::initializer_list<std::string> values);
 
 constexpr int kShownValues = 8;
 

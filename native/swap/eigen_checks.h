@@ -9,10 +9,10 @@
 
 // UBSAN, which checks __builtin_unreachable, then prints the stack and ends the process.
 #define EIGEN_INTERNAL_DEBUGGING
-#define eigen_assert(...)                                                                        \
-  ((__VA_ARGS__) ? void()                                                                        \
-                 : (__sanitizer_report_error_summary(__FILE__ ":" TFNDBG_LINE_OF(                \
-                        __LINE__) ": Eigen check failed: " #__VA_ARGS__),                        \
+#define eigen_assert(...)                                                         \
+  ((__VA_ARGS__) ? void()                                                         \
+                 : (__sanitizer_report_error_summary(__FILE__ ":" TFNDBG_LINE_OF( \
+                        __LINE__) ": Eigen check failed: " #__VA_ARGS__),         \
                     __builtin_unreachable()))
 
 #endif  // TFNDBG_NATIVE_SWAP_EIGEN_CHECKS_H_

@@ -52,10 +52,11 @@ bool RegisterIf(const tensorflow::KernelDef* definition, const char* class_name)
 }  // namespace tfndbg
 
 #undef REGISTER_KERNEL_BUILDER_IMPL_3
-#define REGISTER_KERNEL_BUILDER_IMPL_3(counter, op, builder, is_system_kernel, ...)          \
-  [[maybe_unused]] static const bool register_kernel_##counter = ::tfndbg::RegisterIf<       \
-      ::tfndbg::IsWanted(#builder),                                                          \
-      decltype(new __VA_ARGS__(std::declval<::tensorflow::OpKernelConstruction*>()))>(       \
-      builder.Build(), #__VA_ARGS__);
+#define REGISTER_KERNEL_BUILDER_IMPL_3(counter, op, builder, is_system_kernel, ...)    \
+  [[maybe_unused]] static const bool register_kernel_##counter =                       \
+      ::tfndbg::RegisterIf<::tfndbg::IsWanted(#builder),                               \
+                           decltype(new __VA_ARGS__(                                   \
+                               std::declval<::tensorflow::OpKernelConstruction*>()))>( \
+          builder.Build(), #__VA_ARGS__);
 
 #endif  // TFNDBG_NATIVE_SWAP_SECOND_COPY_H_

@@ -67,8 +67,8 @@ def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
         labels.append(f"//kernels/{target.name}:out")
         outputs.append(root / f"bazel-bin/kernels/{target.name}/out/{target.name}.so")
     if hooks:
-        labels.append("//native:_hooks")
-        outputs.append(root / "bazel-bin/native" / HOOKS)
+        labels.append("//bazel/private:_hooks")
+        outputs.append(root / "bazel-bin/bazel/private" / HOOKS)
 
     command, environment = launcher.bazel_command()
     environment |= {

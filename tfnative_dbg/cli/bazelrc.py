@@ -10,7 +10,13 @@ from tfnative_dbg.errors import Error
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.choice import names_files
 
-_DEBUG = ["-g", "-O0", "-fno-omit-frame-pointer"]
+_FLAGS = """\
+build --per_file_copt={}
+build --strip=never
+# -gsplit-dwarf is fission for these files alone, where --fission=yes would give every file -g.
+# A sandbox would discard the .dwo files.
+build --strategy=CppCompile=local"""
+_DEBUG = ["-g", "-gsplit-dwarf", "-O0", "-fno-omit-frame-pointer"]
 # Without the macro, Abseil's hash tables would have two layouts in one library.
 _ASAN = ["-fsanitize=address", "-DNDEBUG_SANITIZER"]
 _GLOB = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -48,16 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise Error("a full build can only be given ASAN", "--sanitize address")
     patterns = list(dict.fromkeys(_pattern(f) for name in arguments.names for f in _files(name)))
     copts = _DEBUG + _ASAN * bool(arguments.sanitize)
-    flags = [
-        "--strip=never",
-        "--fission=yes",
-        "--features=per_object_debug_info",
-        f"--per_file_copt=.*,{','.join(f'-{pattern}' for pattern in patterns)}@-g0",
-        f"--per_file_copt={','.join(patterns)}@{','.join(copts)}",
-    ]
+    print(_FLAGS.format(shlex.quote(f"{','.join(patterns)}@{','.join(copts)}")))
     if arguments.sanitize:
-        flags += ["--linkopt=-fsanitize=address", "--linkopt=-shared-libsan"]
-    for flag in flags:
-        name, _, value = flag.partition("=")
-        print(f"build {name}={shlex.quote(value)}")
+        print("build --linkopt=-fsanitize=address")
     return 0

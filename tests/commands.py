@@ -1,0 +1,82 @@
+"""Runs the real commands, as a user does."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from tfnative_dbg.environment.wheel import find_wheel
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests/data"
+BIN = Path(sys.executable).parent
+
+
+def run(*command, status=0, cwd=None, **variables):
+    done = subprocess.run(
+        [*map(str, command)],
+        cwd=cwd,
+        env=os.environ | {name: str(value) for name, value in variables.items()},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == status, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def tfndbg(*arguments, **options):
+    return run(BIN / "tfndbg", *arguments, **options)
+
+
+def refusal(*arguments, **options):
+    """The message of a command that must fail as users are promised: clearly, with a next step."""
+    message = tfndbg(*arguments, status=2, **options).stderr
+    assert "Traceback" not in message
+    assert re.search(r"\nnext: .+\n\Z", message), message
+    return message
+
+
+def stop_cached_bazel(python, **variables):
+    """Ends the server that builds with this Python have started."""
+    code = """
+        import os
+        from tfnative_dbg.builder import launcher, workspace
+        from tfnative_dbg.environment.toolchain import CLANG
+        if CLANG.find() and workspace.workspace().exists():
+            os.chdir(workspace.workspace())
+            launcher.main("shutdown")
+    """
+    run(python, "-c", textwrap.dedent(code), cwd="/", **variables)
+
+
+def script(folder, text, name="script.py"):
+    (folder / name).write_text(textwrap.dedent(text))
+    return folder / name
+
+
+def report(folder):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(tfndbg("report", folder, "--json").stdout, parse_constant=refuse)
+
+
+def swapped_calls(folder):
+    return {swap["op"]: swap["calls"] for swap in report(folder)["swapped"]}
+
+
+def line_of(file, text, after=""):
+    """The number of the first line with `text`, past the first with `after`."""
+    lines = Path(file).read_text().splitlines()
+    start = next(index for index, line in enumerate(lines) if after in line)
+    return next(index + 1 for index in range(start, len(lines)) if text in lines[index])
+
+
+def unary_op_line():
+    """A line of Log's Compute, in the wheel's header, at which `inp` is set."""
+    header = find_wheel().include / "tensorflow/core/kernels/cwise_ops_common.h"
+    return line_of(header, "Tensor* out = nullptr;", after="class UnaryOp ")

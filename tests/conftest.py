@@ -1,0 +1,39 @@
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+from commands import stop_cached_bazel
+from hypothesis import settings
+
+# oneDNN is the default only on some CPUs. The tests should not depend on which this is.
+os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1"}
+os.environ.pop("TFNDBG_SOURCE", None)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["tensorflow", "pytest"])
+
+
+def _outcome(test, arguments):
+    try:
+        test(**arguments)
+    except pytest.fail.Exception as failure:
+        raise AssertionError(str(failure)) from None
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    """A fork of a process that has only imported TensorFlow starts in no time."""
+    if not pyfuncitem.get_closest_marker("fresh"):
+        return None
+    arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
+    with ProcessPoolExecutor(1, _FORKS) as process:
+        process.submit(_outcome, pyfuncitem.obj, arguments).result()
+    return True
+
+
+def pytest_sessionfinish(session):
+    if not hasattr(session.config, "workerinput"):
+        stop_cached_bazel(sys.executable)

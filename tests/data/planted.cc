@@ -1,0 +1,54 @@
+// One op with several planted bugs, chosen by an attribute.
+#include <limits>
+
+#include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/platform/blocking_counter.h"
+#include "tensorflow/core/platform/threadpool.h"
+
+namespace tensorflow {
+
+REGISTER_OP("Planted").Input("values: float").Attr("bug: string").Output("result: float");
+
+class PlantedOp : public OpKernel {
+ public:
+  explicit PlantedOp(OpKernelConstruction* context) : OpKernel(context) {
+    OP_REQUIRES_OK(context, context->GetAttr("bug", &bug_));
+  }
+
+  void Compute(OpKernelContext* context) override {
+    const Tensor& input = context->input(0);
+    const float* values = input.flat<float>().data();
+    const int size = input.NumElements();
+    float result = 0;
+    if (bug_ == "overflow") {
+      result = values[size];  // overflow
+    } else if (bug_ == "freed") {
+      auto* scratch = new std::vector<float>(values, values + size);
+      const float* first = scratch->data();
+      delete scratch;   // freeing
+      result = *first;  // freed
+    } else if (bug_ == "signed") {
+      result = std::numeric_limits<int>::max() + size;  // signed
+    } else if (bug_ == "index") {
+      result = input.flat<float>()(size);  // index
+    } else if (bug_ == "pool") {
+      BlockingCounter done(1);
+      context->device()->tensorflow_cpu_worker_threads()->workers->Schedule([&] {
+        result = values[size];  // pool
+        done.DecrementCount();
+      });
+      done.Wait();
+    } else if (bug_ == "abort") {
+      std::abort();  // abort
+    }
+    context->set_output(0, Tensor(result));
+  }
+
+ private:
+  std::string bug_;
+};
+
+REGISTER_KERNEL_BUILDER(Name("Planted").Device(DEVICE_CPU), PlantedOp);
+
+}  // namespace tensorflow

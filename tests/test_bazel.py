@@ -1,0 +1,134 @@
+"""The rules, through Bazel itself and through Bazelisk."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+from commands import BIN, DATA, ROOT, line_of, report, run, script, tfndbg
+from dev_tools import NPM
+
+from tfnative_dbg.builder.launcher import bazel_command
+
+BAZEL = BIN / "bazel"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    folder = tmp_path / "workspace"
+    folder.mkdir()
+    (folder / ".bazelrc").write_text(
+        "common --noenable_bzlmod --experimental_repository_disable_download\n"
+    )
+    yield folder
+    run(BAZEL, "clean", "--expunge", cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def demo():
+    yield run(ROOT / "scripts/demo").stdout
+    run(BAZEL, "shutdown", cwd=ROOT)
+
+
+def test_demo_trains_on_rebuilt_kernels(demo):
+    first, last = map(float, re.search(r"loss: (\S+) -> (\S+)", demo).groups())
+    assert last < first / 2
+    assert re.search(r"Relu:0 +Relu +40 +float32\[64,32\] +\[0+\++\]", demo)
+    for op in ("Log", "Relu", "ReluGrad"):
+        assert re.search(rf"^  {op} +40 calls$", demo, re.MULTILINE)
+    shutil.rmtree(ROOT / re.search(r"recording in (\S+)", demo)[1])
+
+
+def test_bazelisk_builds_other_ops_with_split_debug_info(demo, tmp_path):
+    npm = NPM.require()
+    path = f"{npm.parent}:{os.environ['PATH']}"
+    run(npm, "install", "--prefix", tmp_path, "@bazel/bazelisk@1.28.1", PATH=path)
+    bazelisk = tmp_path / "node_modules/.bin/bazelisk"
+    # Given a path in place of a version, Bazelisk downloads nothing.
+    variables = {"PATH": path, "USE_BAZEL_VERSION": BAZEL, "BAZELISK_HOME": tmp_path}
+    version = run(bazelisk, "--version", cwd=ROOT, **variables).stdout
+    assert (ROOT / ".bazelversion").read_text().strip() in version
+
+    targets = ["//:dbg_kernels", "//:dbg_kernels.dwp"]
+    run(bazelisk, "build", *targets, "--//:ops=Rank,Size", cwd=ROOT, **variables)
+
+    built = ROOT / "bazel-bin/dbg_kernels"
+    assert json.loads((built / "kernels.json").read_text()) == ["Rank.so", "Size.so"]
+    assert (built / "Rank.so.dwp").exists()
+    assert [file.name for file in ROOT.glob("bazel-bin/_dbg_kernels/Rank/*.dwo")] == ["Rank.dwo"]
+    failed = run(BAZEL, "build", "//:dbg_kernels", "--//:ops=Lgo", cwd=ROOT, status=1)
+    assert "has no op named 'Lgo'" in failed.stderr
+
+
+def test_another_workspace_uses_the_macro(workspace):
+    (workspace / "WORKSPACE").write_text(
+        f'local_repository(name = "tfnative_dbg", path = "{ROOT}")\n'
+        'load("@tfnative_dbg//bazel:repositories.bzl", "tfndbg_environment")\n'
+        "tfndbg_environment()\n"
+    )
+    source = shutil.copy(DATA / "planted.cc", workspace)
+    line = line_of(source, "// overflow")
+    (workspace / "BUILD").write_text(
+        'load("@tfnative_dbg//bazel:defs.bzl", "debug_kernels")\n'
+        'debug_kernels(name = "mine", srcs = ["planted.cc"],\n'
+        f'              printf = ["planted.cc:{line}=é{{size}}"])\n'
+    )
+    # Without the shim, nothing says which Python has the package.
+    command, variables = bazel_command()
+    alone = {"JAVA_HOME": variables["JAVA_HOME"], "PATH": "/usr/bin:/bin"}
+    failed = run(*command, "build", "//:mine", cwd=workspace, status=1, **alone)
+    assert "next: run scripts/setup, or set TFNDBG_PYTHON" in failed.stderr
+
+    run(BAZEL, "build", "//:mine", "--@tfnative_dbg//bazel:sanitize=address", cwd=workspace)
+    arguments = ["--debug", "bazel-bin/mine", "--out", "out", DATA / "plant.py", source, "overflow"]
+    ran = tfndbg("run", *arguments, cwd=workspace, status=1)
+
+    assert re.search(rf"\[planted.cc:{line} suspect step 1 thread \d+\] é4096", ran.stderr)
+    assert report(workspace / "out")["outcome"] == "sanitizer"
+    commands = json.loads((workspace / "bazel-bin/mine/compile_commands.json").read_text())
+    assert [command["file"] for command in commands] == [source]
+
+
+def test_configs_choose_sanitizers(demo):
+    query = 'mnemonic("Prepare", //:dbg_kernels)'
+    shown = run(BAZEL, "aquery", "--config=asan", "--config=ubsan", query, cwd=ROOT).stdout
+    assert "-fsanitize=address" in shown and "-fsanitize=undefined" in shown
+
+
+def test_bazelrc_gives_debug_info_to_the_named_files_only(workspace):
+    # Stand-ins for what Bazel's own C++ rules would download.
+    rules = workspace.with_name("rules")
+    for package, kinds in (
+        ("cc", "cc_binary cc_library cc_toolchain cc_toolchain_suite"),
+        ("python", "py_binary py_library py_test"),
+    ):
+        (rules / package).mkdir(parents=True)
+        script(rules / package, "".join(f"{k} = native.{k}\n" for k in kinds.split()), "defs.bzl")
+    script(rules, "def bzl_library(**_):\n    pass\n", "bzl_library.bzl")
+    for name in ("WORKSPACE", "BUILD", "cc/BUILD", "python/BUILD"):
+        (rules / name).touch()
+    names = ("rules_cc", "rules_python", "bazel_skylib")
+    repositories = (f'local_repository(name = "{name}", path = "{rules}")\n' for name in names)
+    (workspace / "WORKSPACE").write_text("".join(repositories))
+    (workspace / "BUILD").write_text('cc_library(name = "all_of", srcs = glob(["**/*.cc"]))')
+    chosen = ["cwise_op_log.cc", "core/executor.cc", "core/a,b@c.cc", "util/x_impl.cc"]
+    others = ["not_cwise_op_log.cc", "cwise_op_log1p.cc", "executor.cc", "util/x.cc"]
+    for name in chosen + others:
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).touch()
+    flags = tfndbg("bazelrc", "Log", *chosen[1:3], "util/*_impl.cc", "--sanitize", "address").stdout
+    with (workspace / ".bazelrc").open("a") as bazelrc:
+        bazelrc.write(flags)
+
+    query = ["aquery", "--output=jsonproto", 'mnemonic("CppCompile", //:all_of)']
+    # Bazel only needs a compiler to describe.
+    compiler = shutil.which("gcc") or pytest.skip("Bazel's C++ rules need a system compiler")
+    actions = json.loads(run(BAZEL, *query, cwd=workspace, CC=compiler).stdout)["actions"]
+
+    debug = {"-g", "-O0", "-gsplit-dwarf", "-fsanitize=address"}
+    given = {
+        a["arguments"][a["arguments"].index("-c") + 1]: debug & {*a["arguments"]} for a in actions
+    }
+    assert given == dict.fromkeys(chosen, debug) | {name: set() for name in others}
+    assert "build --strip=never" in flags
