@@ -81,7 +81,8 @@ def test_header_scan_is_not_misled(classes):
     for index, (body, noise) in enumerate(classes):
         compute = f"void Compute(OpKernelContext* c) override {body}" if body else ""
         text += f"{noise}\nclass K{index} : public OpKernel {{\n{noise}\n{compute} }};\n"
-    found = [(c.name, c.namespace, c.defines_compute) for c in scan(code_of(text + "}"), "a.h")]
+    scanned = list(scan(code_of(text + "}"), "a.h"))
+    found = [(c.name, c.namespace, c.defines_compute) for c in scanned]
     assert found == [
         (f"K{index}", "tensorflow", body and body == "{ f(); }")
         for index, (body, _) in enumerate(classes)

@@ -37,7 +37,8 @@ def own_build(project):
     """As its author builds it, with no help from us. It answers 40."""
     wheel = find_wheel()
     flags = ["-std=c++17", "-shared", "-fPIC", "-DNDEBUG", "-DEXTRA=0", "-fuse-ld=lld", "-w"]
-    flags += [f"-I{wheel.include}", "-Imy headers", *compiler.standard_library_flags()]
+    flags += [f"-I{wheel.include}", "-Imy headers", "-DEIGEN_MAX_ALIGN_BYTES=64"]
+    flags += [*compiler.standard_library_flags()]
     files = ["op.cc", "answer.cc", wheel.libraries[0], "-o", "own.so"]
     run(*compiler.clang_command(), *flags, *files, cwd=project)
     return str(project / "own.so")

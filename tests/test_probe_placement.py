@@ -4,7 +4,7 @@ import re
 
 import pytest
 from commands import run
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tfnative_dbg import Error
@@ -144,7 +144,7 @@ int main() {{
 """
 
 
-@settings(max_examples=12)
+@settings(max_examples=12, phases=[Phase.generate])
 @given(st.lists(st.recursive(_SIMPLE, _statements, max_leaves=6), min_size=12, max_size=12))
 def test_probes_on_every_accepted_line_change_no_result(tmp_path_factory, statements):
     # After `do`, a macro of two statements would not compile, with or without a probe.

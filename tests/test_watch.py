@@ -14,7 +14,7 @@ from tfnative_dbg.kernels import registry
 
 @tf.function
 def step(x):
-    return tf.exp(tf.negative(x, name="first") + x[0], name="second")
+    return tf.exp(tf.cumsum(x, name="first"), name="second")
 
 
 def test_health_has_each_output():
@@ -195,7 +195,7 @@ def test_another_devices_memory_is_not_read():
     from tensorflow.python import pywrap_tfe
 
     pywrap_tfe.TF_EnableXlaDevices()
-    with dbg.watch("full", ops="Sqrt") as run, tf.device("XLA_CPU:0"):
+    with dbg.watch("full", ops="Sqrt") as run, tf.device("/device:XLA_CPU:0"):
         assert np.isnan(tf.sqrt([-1.0]))
     [row] = run.health()
     assert (row.not_inspected, row.count) == ("accelerator memory", 0)

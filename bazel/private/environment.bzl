@@ -20,7 +20,7 @@ def _environment(ctx):
 
 _environment_repository = repository_rule(
     implementation = _environment,
-    environ = ["TFNDBG_" + name for name in _SETTINGS] + ["PATH", "XDG_CACHE_HOME", "_TFNDBG_PRODUCT"],
+    environ = ["TFNDBG_" + name for name in _SETTINGS] + ["PATH", "XDG_CACHE_HOME"],
     local = True,
 )
 

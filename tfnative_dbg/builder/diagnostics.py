@@ -15,7 +15,7 @@ from tfnative_dbg.sources.tree import Tree
 _LONGEST_LINE = 300
 # In the order of how near each comes to the cause. Clang follows an error with the line at fault.
 _COMPLAINTS = (
-    re.compile(r"^tfndbg: (.*\n(?:next: .*\n)?)", re.MULTILINE),
+    re.compile(r"^(?:Error in fail: )?tfndbg: (?!installing)(.*\n(?:next: .*\n)?)", re.MULTILINE),
     re.compile(r"^((?:\S.*: )?(?:fatal )?error: .*\n(?: +\d* \| .*\n)*)", re.MULTILINE),
     re.compile(r"^(?:ERROR|FATAL): (.*\n)", re.MULTILINE),
     re.compile(r"(.*)\s*\Z"),

@@ -2,16 +2,17 @@
 
 import os
 import re
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from tfnative_dbg.builder.scripts import this_python, write_script
 from tfnative_dbg.environment import cache, settings
 from tfnative_dbg.environment.toolchain import BAZEL
 from tfnative_dbg.errors import Error
 
 _PLAIN_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
+_PYTHON = "TFNDBG_PYTHON"
 _YEAR = 365 * 24 * 3600
 
 
@@ -44,11 +45,17 @@ def _pinned_prefix(home: Path) -> Path:
     return prefix
 
 
+def _python_script(home: Path) -> Path:
+    lines = this_python()
+    name = f"python-{cache.digest(lines)}"
+    return cache.ensure(home / name, "building", lambda to: write_script(to / "run", lines)) / "run"
+
+
 def bazel_command() -> tuple[list[str], dict[str, str]]:
     """The program with its startup options, and its environment."""
     home = bazel_home()
     options = [f"--output_user_root={home / 'outputs'}"]
-    environment = settings.helper_environment()
+    environment = settings.helper_environment() | {_PYTHON: str(_python_script(home))}
     if own := BAZEL.own():
         return [str(own), *options], environment
     prefix = _pinned_prefix(home)
@@ -63,5 +70,6 @@ def main(*arguments: str) -> None:
             "move the workspace, or use `tfndbg build`, which works anywhere",
         )
     command, environment = bazel_command()
-    environment.setdefault("TFNDBG_PYTHON", sys.executable)
+    if chosen := os.environ.get(_PYTHON):
+        environment[_PYTHON] = chosen
     os.execve(command[0], [*command, *arguments], environment)

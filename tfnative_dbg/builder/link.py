@@ -13,6 +13,7 @@ from tfnative_dbg.environment.wheel import find_wheel
 
 _FLAGS = (
     *("-shared", "-shared-libsan", "-fuse-ld=lld", "-Wno-unused-command-line-argument"),
+    *("-pthread", "-ldl", "-lrt"),
     "-Wl,-z,defs,--build-id,--compress-debug-sections=zlib,--error-limit=0",
 )
 _UNIT = "--unit="

@@ -1,6 +1,5 @@
 """Fills @tfndbg_environment. Real paths go only into files, since Bazel garbles accents."""
 
-import os
 import shlex
 import sys
 import sysconfig
@@ -8,9 +7,8 @@ from pathlib import Path
 
 import pybind11
 
-from tfnative_dbg.builder.stamp import product_digest
-from tfnative_dbg.environment import compiler, settings
-from tfnative_dbg.environment.toolchain import CLANG
+from tfnative_dbg.builder.scripts import this_python, write_script
+from tfnative_dbg.environment import compiler
 from tfnative_dbg.environment.wheel import Wheel, find_wheel
 from tfnative_dbg.errors import Error
 
@@ -39,38 +37,18 @@ def _python_headers(wheel: Wheel) -> Path:
     raise Error(f"Python.h is missing for {sys.executable}", f"install python{version}-dev")
 
 
-def _write_script(name: str, lines: list[str]) -> None:
-    Path(name).write_bytes(os.fsencode("\n".join(["#!/bin/sh", *lines, ""])))
-    Path(name).chmod(0o755)
-
-
 def main() -> None:
     wheel = find_wheel()
     clang = [*compiler.clang_command(), *(f"-isystem{folder}" for folder in wheel.include_roots)]
-    _write_script(
-        "clang",
+    write_script(
+        Path("clang"),
         [
             # Huge pages save Clang a tenth of its time.
             "export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864",
             f'exec {shlex.join(clang)} -fdebug-compilation-dir="$PWD" "$@"',
         ],
     )
-
-    # Bazel gives an action an empty environment.
-    variables = {
-        "PATH": os.environ.get("PATH", os.defpath),
-        "PYTHONPATH": settings.module_path(),
-        settings.CACHE: str(settings.cache_dir()),
-        CLANG.setting: str(CLANG.own() or ""),
-    }
-    _write_script(
-        "helper",
-        [
-            f"# {product_digest()}",
-            *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
-            f'exec {shlex.quote(sys.executable)} -m tfnative_dbg.builder "$@"',
-        ],
-    )
+    write_script(Path("helper"), this_python("-m", "tfnative_dbg.builder"))
     headers = (_python_headers(wheel), pybind11.get_include())
     compiler.write_arguments(Path("python.args"), (f"-I{folder}" for folder in headers))
     # As an input, one library stands for the wheel: hashing all of it would take seconds.

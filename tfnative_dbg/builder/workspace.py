@@ -12,7 +12,7 @@ from tfnative_dbg.builder import diagnostics, launcher
 from tfnative_dbg.builder.library import HOOKS
 from tfnative_dbg.builder.stamp import SOURCE_FOLDERS, SOURCES, product_digest
 from tfnative_dbg.builder.unit import Target
-from tfnative_dbg.environment import cache, settings
+from tfnative_dbg.environment import cache
 from tfnative_dbg.environment.toolchain import CLANG
 from tfnative_dbg.environment.wheel import find_wheel
 
@@ -71,13 +71,6 @@ def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
         outputs.append(root / "bazel-bin/bazel/private" / HOOKS)
 
     command, environment = launcher.bazel_command()
-    environment |= {
-        "TFNDBG_PYTHON": sys.executable,
-        "_TFNDBG_PRODUCT": product_digest(),
-        "PYTHONPATH": settings.module_path(),
-        settings.CACHE: str(settings.cache_dir()),
-        CLANG.setting: str(CLANG.own() or ""),
-    }
     built = subprocess.run(
         [*command, "--nohome_rc", "--nosystem_rc", "build", *_QUIET, *labels],
         cwd=root,

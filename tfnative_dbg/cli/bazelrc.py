@@ -1,6 +1,7 @@
 """Print the flags for a full build of TensorFlow with debug info on these files only."""
 
 import argparse
+import os
 import re
 import shlex
 from pathlib import PurePath
@@ -19,7 +20,7 @@ build --strategy=CppCompile=local"""
 _DEBUG = ["-g", "-gsplit-dwarf", "-O0", "-fno-omit-frame-pointer"]
 # Without the macro, Abseil's hash tables would have two layouts in one library.
 _ASAN = ["-fsanitize=address", "-DNDEBUG_SANITIZER"]
-_GLOB = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_GLOB = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", ".": "[.]"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,13 +41,10 @@ def _files(name: str) -> list[str]:
 
 
 def _pattern(file: str) -> str:
-    """Commas and @ would end a pattern, so all but plain characters are written as numbers."""
-
-    def translated(found: re.Match[str]) -> str:
-        escaped = "".join(f"\\x{byte:02x}" for byte in found[0].encode(errors="surrogateescape"))
-        return _GLOB.get(found[0]) or ("\\." if found[0] == "." else escaped)
-
-    return "(^|/)" + re.sub(r"\*\*/?|[^A-Za-z0-9_/-]", translated, file) + "$"
+    """A comma or @ would end it and a .bazelrc drops backslashes, so odd bytes match any."""
+    parts = re.findall(r"\*\*/?|.", os.fsencode(file).decode("latin-1"), re.DOTALL)
+    plain = re.compile(r"[\w/-]", re.ASCII)
+    return f"(^|/){''.join(p if plain.match(p) else _GLOB.get(p, '.') for p in parts)}$"
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -10,7 +10,7 @@ from tfnative_dbg.kernels.catalog import Registration, load_catalog
 COMMON_DTYPES = ("float32", "float64", "int32", "int64", "bool")
 ALL_DTYPES = "all"
 # An op is also registered for each type of its indices, which the user does not mean to choose.
-_INDEX_DTYPES = {"int32", "int64"}
+_INDEX_DTYPES = {"int16", "int32", "int64"}
 
 
 def _matching(registrations: list[Registration], dtypes: Sequence[str]) -> list[Registration]:
@@ -21,7 +21,7 @@ def _matching(registrations: list[Registration], dtypes: Sequence[str]) -> list[
     chosen = {
         attribute
         for attribute, allowed in values.items()
-        if allowed & set(dtypes) and not (len(values) > 1 and allowed <= _INDEX_DTYPES | {"int16"})
+        if allowed & set(dtypes) and not (len(values) > 1 and allowed <= _INDEX_DTYPES)
     }
     return [
         registration
@@ -42,7 +42,7 @@ def dtypes_of(registrations: Sequence[Registration]) -> list[str]:
 def with_dtypes(registrations: list[Registration], dtypes: Sequence[str]) -> list[Registration]:
     """Those with the asked dtypes, or by default the common ones."""
     offered = dtypes_of(registrations)
-    if ALL_DTYPES in dtypes or not offered:
+    if ALL_DTYPES in dtypes or set(offered) <= _INDEX_DTYPES:
         return registrations
     if dtypes and not set(dtypes) & set(offered):
         raise Error(

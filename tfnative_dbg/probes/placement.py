@@ -25,6 +25,8 @@ _LEXEME = re.compile(
     rb'|\w*R"(?P<tag>\w*)\(.*?\)(?P=tag)"|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])+\'|\w+|::|\S',
     re.DOTALL,
 )
+# Each belongs to the statement before it, or is a label. The last ends a do loop.
+_CONTINUATION = re.compile(rb"(?:else|case|default|catch)\b|while\s*\([^;{\n]*\);")
 _STATEMENT_ENDS = {b";", b"{", b"}", b":"}
 _BODY_STARTS = {b")", b"else", b"do"}
 _BLOCKS = {"compound_statement", "case_statement", "labeled_statement"}
@@ -96,15 +98,13 @@ class Source:
     def insertion(self, line: int) -> tuple[int, str] | None:
         """An offset, and the text to put there with %s for the probe."""
         offset = self._first_token(line) if 1 <= line <= len(self._line_starts) else None
-        if offset is None:
+        if offset is None or _CONTINUATION.match(self._text, offset):
             return None
         node, before = (
             self._root.descendant_for_byte_range(offset, offset + 1),
             self._before[offset],
         )
         while node is not None and node.start_byte == offset and (parent := _parent(node)):
-            if node.type == "case_statement":
-                return None
             is_statement = node.is_named or (node.type, parent.type) == ("}", "compound_statement")
             if parent.type in _BLOCKS and parent.start_byte < offset and is_statement:
                 return (offset, "%s; ") if before <= _STATEMENT_ENDS else None
