@@ -41,7 +41,7 @@ def probed(tmp_path_factory):
     probes = [
         _at("types", "|".join(f"{{{expression}}}" for expression in SHOWN)),
         _at("types", '100% "é" \\ {{braces}}'),
-        _at("constant", "never at compile time"),
+        _at("constant", "twice {n}"),
         _at("odd", "odd {i} {if i > 1} {first 2}"),
         _at("even", "even {i} {every 2}"),
         _at("macro", "never reached"),
@@ -75,7 +75,8 @@ def test_values_print_well(probed):
 
 def test_the_program_means_what_it_did(probed):
     ran, probes = probed
-    assert ran.stdout == f"{2 + 25 - 5 + 1000}\n"
+    assert ran.stdout == f"{2 * (2 + 25 - 5 + 1000)}\n"
+    assert _texts(probes, "twice") == ["twice 1022"]
     assert _texts(probes, "never") == []
     assert re.search(rf"probed.cc:{line_of(PROBED, '// macro')} +no line recorded", ran.stderr)
 

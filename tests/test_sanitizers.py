@@ -58,7 +58,7 @@ def test_healthy_training_with_ten_sanitized_kernels(tmp_path):
         "Reciprocal",
         "Sum",
         "Reshape",
-        "Shape",
+        "Identity",
     ]
     options = [word for op in ops for word in ("--debug", op)]
     options += ["--sanitize", "address,undefined", "--dtypes", "float32", "--out", tmp_path]

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kVectorBytes = SCAN_VECTOR_BYTES;
 // Fits the first-level cache, for a second pass, and bounds the rounding error of a chunk's sums.
 constexpr size_t kChunk = 2048;
-constexpr size_t kPrefetchBytes = 2048;
+constexpr size_t kPrefetchBytes = 4096;
 constexpr double kInf = __builtin_inf();
 constexpr double kLargest = __DBL_MAX__;
 
@@ -23,6 +23,12 @@ template <typename To, typename From>
 To Load(const From* source) {
   To value;
   __builtin_memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <typename T>
+T Opaque(T value) {
+  asm("" : "+r"(value));
   return value;
 }
 
@@ -59,23 +65,30 @@ ChunkSums SumChunk(const T* values, size_t count, T pivot) {
   V min = pivot, max = pivot;
   Mask negative = 0, zero = 0, nan = 0, neg_inf = 0, pos_inf = 0;
   Doubles sum[kHalves] = {}, squares[kHalves] = {};
-  auto add = [&](V v) __attribute__((always_inline)) {
+  // AVX-512 adds under a mask in one instruction, which the compiler uses only for an unknown step.
+  const Mask one = kVectorBytes == 64 ? Opaque(1) : 1;
+  auto tally = [&](Mask & counts, Mask holds) __attribute__((always_inline)) {
+    counts = holds ? counts + one : counts;
+  };
+  auto add = [&](const T* lanes) __attribute__((always_inline)) {
+    V v = Load<V>(lanes);
     if constexpr (kMasked) {
-      nan -= v != v;
-      neg_inf -= v == T(-kInf);
-      pos_inf -= v == T(kInf);
+      tally(nan, v != v);
+      tally(neg_inf, v == T(-kInf));
+      tally(pos_inf, v == T(kInf));
       v = __builtin_elementwise_abs(v) < T(kInf) ? v : V(pivot);
     }
     min = min < v ? min : v;
     max = max > v ? max : v;
-    negative -= v < T(0);
-    zero -= v == T(0);
-    const auto distance = __builtin_convertvector(v, Vector<double, kLanes>) - double(pivot);
-    Doubles halves[kHalves];
-    __builtin_memcpy(halves, &distance, sizeof halves);
+    tally(negative, v < T(0));
+    tally(zero, v == T(0));
+    // Widening straight from memory needs no shuffle, so the compiler must not reuse `v`.
+    const T* source = kMasked ? reinterpret_cast<const T*>(&v) : Opaque(lanes);
     for (size_t half = 0; half < kHalves; ++half) {
-      sum[half] += halves[half];
-      squares[half] += halves[half] * halves[half];
+      const auto narrow = Load<Vector<T, kLanes / kHalves>>(source + half * kLanes / kHalves);
+      const Doubles distance = __builtin_convertvector(narrow, Doubles) - double(pivot);
+      sum[half] += distance;
+      squares[half] += distance * distance;
     }
   };
 
@@ -83,14 +96,14 @@ ChunkSums SumChunk(const T* values, size_t count, T pivot) {
 #pragma unroll 2
   for (; done + kLanes <= count; done += kLanes) {
     __builtin_prefetch(reinterpret_cast<const char*>(values + done) + kPrefetchBytes);
-    add(Load<V>(values + done));
+    add(values + done);
   }
   if (done < count) {
     T tail[kLanes];
     for (size_t lane = 0; lane < kLanes; ++lane) {
       tail[lane] = done + lane < count ? values[done + lane] : pivot;
     }
-    add(Load<V>(tail));
+    add(tail);
     done += kLanes;
   }
 

@@ -124,8 +124,9 @@ std::string ShowArray(const char* name, const std::vector<int64_t>& shape, const
   return ShowValues(dtype, shape, data);
 }
 
-bool Admit(ProbeSite& site, int64_t first) {
+bool Admit(ProbeSite& site, int64_t first, int64_t every) {
   if (printing) return false;
+  site.skip = every - 1;
   if (first > 0 && __atomic_fetch_add(&site.fired, 1, __ATOMIC_RELAXED) >= first) {
     site.spent = true;
     return false;

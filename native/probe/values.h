@@ -26,13 +26,13 @@ namespace tfndbg {
 struct ProbeSite {
   const char* file;
   int line;
-  volatile bool spent;
-  volatile int64_t skip;
+  bool spent;
+  int64_t skip;
   int64_t fired;
 };
 
 // Counts a firing against the limit, if there is one. A true result must be followed by Emit.
-bool Admit(ProbeSite& site, int64_t first);
+bool Admit(ProbeSite& site, int64_t first, int64_t every);
 // Puts the values in the place of each "{}", and sends the line to the terminal and the recording.
 void Emit(const ProbeSite& site, std::string_view format,
           std::initializer_list<std::string> values);

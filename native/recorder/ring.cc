@@ -9,6 +9,7 @@ namespace tfndbg {
 namespace {
 
 constexpr size_t kPage = 4096;
+constexpr int kPopulateForWriting = 23;  // MADV_POPULATE_WRITE, which old headers lack
 
 // Small rings get small blocks, to have enough for every thread.
 size_t BlockBytes(size_t capacity) {
@@ -70,6 +71,8 @@ bool Ring::Advance(Stream& stream) {
   entry(stream.block_).type = static_cast<uint32_t>(stream.type_);
   __atomic_store_n(&entry(stream.block_).sequence, ++sequence_, __ATOMIC_RELEASE);
   stream.cursor_ = block(stream.block_);
+  // One call in place of a fault for each page. Before Linux 5.14 it fails, and does no harm.
+  madvise(stream.cursor_, block_bytes_, kPopulateForWriting);
   stream.room_ = block_bytes_;
   return true;
 }

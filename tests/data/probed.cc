@@ -41,6 +41,7 @@ class ProbedOp : public OpKernel {
     if (total < 0)
       TWO_STATEMENTS(total);  // macro
     // clang-format on
+    total = Twice(total);
     std::vector<std::thread> threads;
     for (int t = 0; t < 4; ++t) {
       threads.emplace_back([t] {

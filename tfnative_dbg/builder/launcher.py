@@ -72,4 +72,7 @@ def main(*arguments: str) -> None:
     command, environment = bazel_command()
     if chosen := os.environ.get(_PYTHON):
         environment[_PYTHON] = chosen
+    if arguments == ("--version",):
+        # Bazel takes this only with no other option.
+        del command[1:]
     os.execve(command[0], [*command, *arguments], environment)

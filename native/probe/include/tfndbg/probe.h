@@ -26,12 +26,10 @@
 
 // An expression, so that it fits where no statement does. Kernels are not optimised, so the way
 // past a probe that does not fire has no call in it, and no locked instruction.
-#define TFNDBG_INTERNAL_PROBE(site, condition, first, every, ...)                    \
-  (!__builtin_is_constant_evaluated() && !site.spent && (condition) &&               \
-           ((every) <= 1 ||                                                          \
-            (site.skip = site.skip ? site.skip - 1 : (every) - 1) == (every) - 1) && \
-           ::tfndbg::Admit(site, first)                                              \
-       ? ::tfndbg::PrintProbe(site, __VA_ARGS__)                                     \
+#define TFNDBG_INTERNAL_PROBE(site, condition, first, every, ...)                        \
+  (!__builtin_is_constant_evaluated() && ((first) <= 0 || !site.spent) && (condition) && \
+           ((every) <= 1 || --site.skip < 0) && ::tfndbg::Admit(site, first, every)      \
+       ? ::tfndbg::PrintProbe(site, __VA_ARGS__)                                         \
        : void())
 
 #endif  // TFNDBG_PROBE_H_
