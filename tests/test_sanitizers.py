@@ -3,7 +3,7 @@ import shlex
 import shutil
 
 import pytest
-from commands import BIN, DATA, ROOT, line_of, refusal, report, run, swapped_calls, tfndbg
+from commands import BIN, DATA, ROOT, line_of, refusal, report, run, script, swapped_calls, tfndbg
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -70,6 +70,12 @@ def test_healthy_training_with_ten_sanitized_kernels(tmp_path):
 def test_asan_cannot_join_a_running_process():
     with pytest.raises(dbg.Error, match="tfndbg run --sanitize address"):
         dbg.swap("Log", sanitize="address")
+
+
+def test_says_when_nothing_was_sanitized(tmp_path):
+    tfndbg("run", "--sanitize", "undefined", "--out", tmp_path / "out", script(tmp_path, ""))
+    spot = "what --sanitize undefined finds: no kernel was rebuilt with it"
+    assert spot in report(tmp_path / "out")["not_inspected"]
 
 
 def test_an_unknown_sanitizer():

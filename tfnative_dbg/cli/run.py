@@ -62,7 +62,9 @@ def main(arguments: argparse.Namespace) -> int:
         metadata.check_unused(arguments.out)
     plan = make_plan(choice(arguments), arguments.keep_optimizers, options)
     folder = arguments.out or _new_folder()
-    metadata.create(folder, dataclasses.asdict(options) | {"command": command})
+    metadata.create(
+        folder, dataclasses.asdict(options) | {"command": command, "sanitize": plan.sanitize}
+    )
     status = run_child(command, plan.variables(folder))
 
     from tfnative_dbg.recording.folder import Folder

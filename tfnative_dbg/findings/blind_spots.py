@@ -52,6 +52,9 @@ def find(folder: Folder) -> list[str]:
         spots.append("everything: no process of the run imported TensorFlow")
     elif level != "off" and not any(part.nodes for part in folder.parts):
         spots.append("everything: no kernel ran while the watch was on")
+    sanitized = {name for part in folder.parts for name in part.process.get("sanitized", [])}
+    if unused := some_of(set(folder.metadata.get("sanitize", [])) - sanitized):
+        spots.append(f"what --sanitize {unused} finds: no kernel was rebuilt with it")
     if "ended" not in folder.metadata:
         spots.append("how the run ended: it is still running, or was killed")
     for part in folder.parts if level != "off" else ():

@@ -2,7 +2,7 @@
 
 import signal
 
-from tfnative_dbg.findings.finding import Finding, at_call, finding
+from tfnative_dbg.findings.finding import Finding, at_call, finding, gdb_command
 from tfnative_dbg.recording.columns import call_table
 from tfnative_dbg.recording.folder import Folder
 
@@ -18,7 +18,7 @@ def _failed_last_call(folder: Folder) -> Finding | None:
             # A function's kernel fails after the one inside it, so take the last to start.
             row, node = call_table(part, failed[-1:])[0], part.nodes[int(failed["node"][-1])]
             message = f"{row.op} failed with {row.status}"
-            next_step = f"tfndbg gdb --debug {row.op} --break {row.op} SCRIPT"
+            next_step = gdb_command(folder, row.op)
             return finding("error", "error", message, next_step) | at_call(row, node)
     return None
 
@@ -33,4 +33,4 @@ def find(folder: Folder) -> list[Finding]:
     message = f"the script was ended by signal {-status} ({signal.strsignal(-status)})"
     if -status in _REQUESTED_STOPS:
         return [finding("error", "error", message, "run it again")]
-    return [finding("crash", "error", message, "tfndbg gdb SCRIPT")]
+    return [finding("crash", "error", message, gdb_command(folder))]

@@ -1,9 +1,11 @@
 """A finding, in the shape that the JSON report gives it."""
 
 import math
+import shlex
 from typing import Any
 
 from tfnative_dbg.recording.columns import health_table
+from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Records
 from tfnative_dbg.recording.part import Node, Part
 from tfnative_dbg.recording.table import Row
@@ -15,6 +17,12 @@ def finding(kind: str, severity: str, message: str, next_step: str) -> Finding:
     unknown = ("op", "ran_as", "node", "device", "function", "step", "worker", "kernel", "python")
     stated = {"kind": kind, "severity": severity, "message": message, "next": next_step}
     return stated | dict.fromkeys(unknown) | {"inputs": [], "outputs": [], "sanitizer": None}
+
+
+def gdb_command(folder: Folder, op: str = "") -> str:
+    """For the recorded script, if the recording has one."""
+    script = shlex.join(folder.metadata.get("command", [])[1:]) or "SCRIPT"
+    return f"tfndbg gdb --break {op} {script}" if op else f"tfndbg gdb {script}"
 
 
 def at_call(row: Row, node: Node) -> Finding:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfnative_dbg.findings.finding import Finding, at_call, finding, inputs_of, tensor
+from tfnative_dbg.findings.finding import Finding, at_call, finding, gdb_command, inputs_of, tensor
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Records
@@ -13,7 +13,7 @@ def _holds(records: Records, *classes: str) -> Any:
     return sum(records[name] for name in classes) > 0
 
 
-def _describe(part: Part, call: Records, what: str, severity: str) -> Finding:
+def _describe(folder: Folder, part: Part, call: Records, what: str, severity: str) -> Finding:
     node = part.nodes[int(call["node"][0])]
     outputs = health_table(part, call[call["is_input"] == 0])
     place = "an XLA cluster" if node.is_xla else node.op or "an unlisted kernel"
@@ -21,9 +21,7 @@ def _describe(part: Part, call: Records, what: str, severity: str) -> Finding:
         "nonfinite",
         severity,
         f"the first {what} came out of {place}",
-        "run it again with jit_compile=False"
-        if node.is_xla
-        else f"tfndbg gdb --debug {node.op} --break {node.op} SCRIPT",
+        "run it again with jit_compile=False" if node.is_xla else gdb_command(folder, node.op),
     )
     return (found | at_call(outputs[0], node)) | {
         "inputs": inputs_of(part, call, node),
@@ -45,7 +43,7 @@ def _first(folder: Folder, *classes: str) -> tuple[Part, Records] | None:
 def find(folder: Folder) -> list[Finding]:
     findings = []
     if nan := _first(folder, "nan"):
-        findings.append(_describe(*nan, "NaN", "error"))
+        findings.append(_describe(folder, *nan, "NaN", "error"))
     if infinity := _first(folder, "neg_inf", "pos_inf"):
         part, call = infinity
         inputs = call[call["is_input"] == 1]
@@ -53,5 +51,5 @@ def find(folder: Folder) -> list[Finding]:
         computed = (inputs["unread"] != 1).any() and not _holds(inputs, "neg_inf", "pos_inf").any()
         if not _holds(call, "nan").any():
             severity = "error" if computed and not nan else "note"
-            findings.append(_describe(part, call, "infinity", severity))
+            findings.append(_describe(folder, part, call, "infinity", severity))
     return findings

@@ -93,6 +93,9 @@ class PartWriter:
             "probes": sorted(
                 {place for library, _ in self._calls_before for place in library.library.probes}
             ),
+            "sanitized": sorted(
+                {name for library, _ in self._calls_before for name in library.library.sanitize}
+            ),
             "swapped": [
                 {
                     "op": op,
