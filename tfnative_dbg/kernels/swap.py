@@ -17,6 +17,7 @@ from tfnative_dbg.errors import Error, SwapWarning, notice
 from tfnative_dbg.kernels import custom_ops, optimizers, registry
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.loaded import LoadedLibrary, kernel_key, load
+from tfnative_dbg.kernels.python_names import squash
 from tfnative_dbg.recording.names import asked_op
 
 _lock = threading.RLock()
@@ -46,8 +47,12 @@ class Swap:
 
     def __getattr__(self, name: str) -> Any:
         """A custom op's function, named as tf.load_op_library names it."""
-        if name.startswith("_") or name not in self._functions:
-            raise AttributeError(f"no op of this swap has a function named {name!r}")
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self._functions:
+            stock = [op for op in self._ops if op in load_catalog() and squash(op) == squash(name)]
+            hint = f"; {stock[0]} is TensorFlow's own op, in tf.raw_ops" if stock else ""
+            raise AttributeError(f"no custom op of this swap is named {name!r}{hint}")
         return self._functions[name]
 
     def __dir__(self) -> list[str]:
