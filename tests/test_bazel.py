@@ -67,6 +67,8 @@ def test_another_workspace_uses_the_macro(workspace):
         'load("@tfnative_dbg//bazel:repositories.bzl", "tfndbg_environment")\n'
         "tfndbg_environment()\n"
     )
+    (workspace / "tensorflow").mkdir()
+    script(workspace / "tensorflow", "# Not the wheel.", "__init__.py")
     source = shutil.copy(DATA / "planted.cc", workspace)
     line = line_of(source, "// overflow")
     (workspace / "BUILD").write_text(

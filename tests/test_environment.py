@@ -45,6 +45,14 @@ def test_a_wheel_without_headers(tmp_path):
     assert "it has no include/" in _without_site_packages("which", "Log", path=[tmp_path])
 
 
+def test_works_in_a_checkout_of_tensorflow(tmp_path):
+    """Python would take that folder for the wheel, if our helpers let it."""
+    (tmp_path / "tensorflow").mkdir()
+    (tmp_path / "tensorflow/__init__.py").touch()
+    shown = tfndbg("which", "Log", cwd=tmp_path, TFNDBG_CACHE=tmp_path / "cache").stdout
+    assert "cwise_op_log.cc" in shown
+
+
 def test_doctor():
     shown = tfndbg("doctor", "--install", "bazel", "clang").stdout
     assert "bazel 7.7.1" in shown and "clang version 18.1.8" in shown

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ class Library:
     # The places of the probes that are in its code.
     probes: tuple[str, ...]
     # The ops that the user named. Empty for all.
-    asked: tuple[str, ...]
+    asked: tuple[str, ...] = field(compare=False)
 
     def tell_of_optimised_parts(self) -> None:
         if self.optimised:

@@ -2,14 +2,13 @@
 
 import functools
 import sys
-from pathlib import Path
 
 from tfnative_dbg.environment import cache
+from tfnative_dbg.environment.settings import PACKAGE
 from tfnative_dbg.environment.wheel import find_wheel
 
-_PACKAGE = Path(__file__).parent.parent
 # What goes to Bazel: from the installed package, or from the checkout that it is run from.
-SOURCES = _PACKAGE / "_workspace" if (_PACKAGE / "_workspace").exists() else _PACKAGE.parent
+SOURCES = PACKAGE / "_workspace" if (PACKAGE / "_workspace").exists() else PACKAGE.parent
 SOURCE_FOLDERS = ("bazel", "native")
 _GENERATORS = (
     *(f"builder/{name}.py" for name in ("generate", "link", "prepare", "repository", "stubs")),
@@ -20,7 +19,7 @@ _GENERATORS = (
 @functools.cache
 def product_digest() -> str:
     sources = [path for folder in SOURCE_FOLDERS for path in (SOURCES / folder).rglob("*")]
-    generators = [path for pattern in _GENERATORS for path in _PACKAGE.glob(pattern)]
+    generators = [path for pattern in _GENERATORS for path in PACKAGE.glob(pattern)]
     return cache.digest_files(
         path for path in sorted(sources) + sorted(generators) if path.is_file()
     )

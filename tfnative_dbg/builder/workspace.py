@@ -45,7 +45,7 @@ def _update_sources(root: Path) -> None:
 
 
 def workspace() -> Path:
-    key = cache.digest(find_wheel(), sys.executable, CLANG.require(), SOURCES)
+    key = cache.digest(find_wheel(), sys.prefix, CLANG.require(), SOURCES)
     return launcher.bazel_home() / f"workspace-{key}"
 
 

@@ -10,7 +10,8 @@ from tfnative_dbg.cli.arguments import (
     script_command,
 )
 from tfnative_dbg.debuggers import gdb
-from tfnative_dbg.launch.parent import make_plan, run_child
+from tfnative_dbg.kernels.choice import is_prebuilt, names_files
+from tfnative_dbg.launch.parent import make_plan, run_child, shell_status
 from tfnative_dbg.watch.options import OFF, Options, ops_that_run_for
 
 
@@ -28,10 +29,10 @@ def main(arguments: argparse.Namespace) -> int:
     script = script_command(arguments)
     places = [stop for stop in vars(arguments)["break"] if ":" in stop]
     ops = [stop for stop in vars(arguments)["break"] if ":" not in stop]
-    # An op to stop in has to be rebuilt.
-    arguments.debug = arguments.debug or ops
+    # An op to stop in has to be rebuilt. Files and libraries are taken to hold it.
+    if not any(names_files(name) or is_prebuilt(name) for name in arguments.debug):
+        arguments.debug += ops
     stops = places + ops_that_run_for(ops)
     plan = make_plan(choice(arguments), arguments.keep_optimizers, Options(OFF))
     command, variables = gdb.command(plan, script, stops, arguments.ex, arguments.batch)
-    status = run_child(command, variables)
-    return status if status >= 0 else 128 - status
+    return shell_status(run_child(command, variables))

@@ -2,13 +2,15 @@
 
 import argparse
 import dataclasses
+import functools
+import importlib
 import itertools
 import sys
 from pathlib import Path
 
 from tfnative_dbg.cli.arguments import add_kernels, add_list, add_script, choice, script_command
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.launch.parent import make_plan, run_child
+from tfnative_dbg.launch.parent import make_plan, run_child, shell_status
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.watch.options import DEFAULT_MB, LEVELS, OFF, Options, ops_that_run_for
 
@@ -65,7 +67,8 @@ def main(arguments: argparse.Namespace) -> int:
     metadata.create(
         folder, dataclasses.asdict(options) | {"command": command, "sanitize": plan.sanitize}
     )
-    status = run_child(command, plan.variables(folder))
+    load_report = functools.partial(importlib.import_module, "tfnative_dbg.report.terminal")
+    status = run_child(command, plan.variables(folder), meanwhile=load_report)
 
     from tfnative_dbg.recording.folder import Folder
     from tfnative_dbg.report.terminal import print_report
@@ -76,4 +79,4 @@ def main(arguments: argparse.Namespace) -> int:
         print_report(Folder(folder), sys.stderr, _SHOWN_TENSORS)
     except (Error, OSError) as error:
         notice(f"could not finish the recording: {error}")
-    return status if status >= 0 else 128 - status
+    return shell_status(status)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tfnative_dbg.errors import Error
 
+PACKAGE = Path(__file__).absolute().parent.parent
+
 CACHE = "TFNDBG_CACHE"
 OFFLINE = "TFNDBG_OFFLINE"
 CHANNEL = "TFNDBG_CHANNEL"
@@ -45,10 +47,12 @@ def own_tool(variable: str) -> Path | None:
 
 def module_path() -> str:
     """A PYTHONPATH with which a process in another folder imports what this one does."""
-    return os.pathsep.join(dict.fromkeys(map(os.path.abspath, sys.path[1:])))
+    folders = [*map(os.path.abspath, sys.path[1:]), str(PACKAGE.parent)]
+    return os.pathsep.join(dict.fromkeys(folders))
 
 
 def helper_environment() -> dict[str, str]:
     """For our own subprocesses, which must not be watched or sanitized as the user's script is."""
     ours = (PLAN, "LD_PRELOAD") if PLAN in os.environ else ()
-    return {name: value for name, value in os.environ.items() if name not in ours}
+    kept = {name: value for name, value in os.environ.items() if name not in ours}
+    return kept | {"PYTHONPATH": module_path()}

@@ -131,7 +131,9 @@ def _make(wheel: Wheel, folder: Path) -> None:
     environment = settings.helper_environment()
     with (
         tempfile.TemporaryFile() as output,
-        subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE, env=environment) as dump,
+        subprocess.Popen(
+            command, stdout=output, stderr=subprocess.PIPE, env=environment, cwd=folder
+        ) as dump,
     ):
         index, names = HeaderIndex(wheel.include), python_names(wheel.root)
         complaint = dump.communicate()[1].decode(errors="replace").strip()

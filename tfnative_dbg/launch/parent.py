@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,7 +60,13 @@ def make_plan(choice: Choice, keep_optimizers: bool, options: Options) -> Plan:
     return Plan(libraries, keep_optimizers, options, module, choice.flags.sanitize)
 
 
-def run_child(command: Sequence[str], variables: Mapping[str, str]) -> int:
+def shell_status(status: int) -> int:
+    return status if status >= 0 else 128 - status
+
+
+def run_child(
+    command: Sequence[str], variables: Mapping[str, str], meanwhile: Callable[[], object] = object
+) -> int:
     """Returns its status, or minus the signal that ended it. This process outlives it."""
     child = subprocess.Popen(command, env=os.environ | dict(variables), close_fds=False)
     # A terminal sends the first two to the child as well.
@@ -72,6 +78,7 @@ def run_child(command: Sequence[str], variables: Mapping[str, str]) -> int:
         },
     }
     try:
+        meanwhile()
         return child.wait()
     finally:
         for number, handler in handlers.items():
