@@ -107,7 +107,7 @@ struct S {
 
 
 @pytest.mark.parametrize("start", ["", "\ufeff"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_places(start, newline):
     source = Source((start + _PLACES.replace("\n", newline)).encode())
     for number, line in enumerate(_PLACES.splitlines(), 1):

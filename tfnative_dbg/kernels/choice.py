@@ -23,7 +23,7 @@ from tfnative_dbg.sources.includes import SUFFIXES
 
 
 def names_files(name: str) -> bool:
-    return name.endswith(SUFFIXES) or "*" in name
+    return name.lower().endswith(SUFFIXES) or "*" in name
 
 
 def is_prebuilt(name: str) -> bool:
@@ -35,7 +35,7 @@ def _local_files(pattern: str) -> list[Path]:
     if os.path.isfile(pattern):
         return [Path(pattern).resolve()]
     found = (Path(name).resolve() for name in sorted(glob.glob(pattern, recursive=True)))
-    return [file for file in found if file.suffix in SUFFIXES and tree.is_for_cpu(file)]
+    return [file for file in found if file.suffix.lower() in SUFFIXES and tree.is_for_cpu(file)]
 
 
 @dataclass(frozen=True)

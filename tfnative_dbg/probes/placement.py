@@ -80,7 +80,8 @@ def _is_body(node: tree_sitter.Node, parent: tree_sitter.Node) -> bool:
 
 class Source:
     def __init__(self, text: bytes) -> None:
-        self._text = text
+        # Clang ends a line at a lone carriage return too.
+        self._text = text = re.sub(rb"\r(?!\n)", b"\n", text)
         readable = _ATTRIBUTE_MACRO.sub(lambda found: re.sub(rb"\S", b" ", found[0]), text)
         self._root = tree_sitter.Parser(_LANGUAGE).parse(readable).root_node
         self._before, self._spans = _tokens(readable)
