@@ -43,7 +43,7 @@ def _owns_compute(library: Library, registration: Registration) -> bool:
 def _rebuilt_outputs(library: Library, registration: Registration) -> list[object] | None:
     swap = swap_in([library], keep_optimizers=True)
     outputs = run_kernel(registration)
-    return outputs if swap.calls[registration.op] else None
+    return outputs if any(swap.calls.values()) else None
 
 
 def verdict(library: Library, registrations: list[Registration]) -> str:

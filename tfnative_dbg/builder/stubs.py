@@ -4,7 +4,8 @@ Each lies at a fixed distance from one that is exported. An indirect function ha
 the two, which serves for data as well as for code.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 from tfnative_dbg.environment.symbols import SymbolTable
 from tfnative_dbg.environment.wheel import find_wheel
@@ -14,6 +15,7 @@ _ANCHORS = (
     "_ZN10tensorflow15OpKernelContextD1Ev",
     "_ZN10tensorflow14BinaryOpShared15SetComputeErrorEPNS_15OpKernelContextE",
 )
+_ICU_VTABLE = re.compile(r"_ZTVN\d+icu_\d+")
 _STUB = """
 .globl {name}
 .hidden {name}
@@ -25,6 +27,12 @@ _STUB = """
 """
 
 
+def _unused_vtables(names: Iterable[str]) -> str:
+    """Unoptimised, a constructor points at its abstract base's vtable for a moment. The wheel's
+    linker dropped those of ICU's, which its optimised code never names."""
+    return "".join(f".comm {name}, 1024, 8\n" for name in sorted(names) if _ICU_VTABLE.match(name))
+
+
 def assembly(names: Sequence[str]) -> str:
     text, missing = '.section .note.GNU-stack,"",@progbits\n.text\n', set(names)
     # Kernels live in the second library, so its copy of a symbol is the one that they share.
@@ -34,4 +42,4 @@ def assembly(names: Sequence[str]) -> str:
             distance = addresses[name] - addresses[anchor]
             text += _STUB.format(name=name, distance=distance, anchor=anchor)
             missing.remove(name)
-    return text
+    return text + _unused_vtables(missing)
