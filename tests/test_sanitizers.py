@@ -103,13 +103,15 @@ _TYPES = st.recursive(
 )
 
 
-@given(_TYPES, _TYPES, st.sampled_from(["/a b/é.cc", "/src/(1)/k.h"]))
+@given(_TYPES, _TYPES, st.sampled_from(["/a b/é.cc", "/src/(1)/k.h", "/home/misc/c++/op.cc"]))
 def test_frames_lose_their_template_noise(argument, parameter, file):
     function = f"void tensorflow::functor::Sum<{argument}>::operator()({parameter}) const"
     stack = (
         f"    #0 0x1 in Eigen::f<{argument}>() /x/unsupported/Eigen/Tensor.h:1:2\n"
         f"    #1 0x2 in {function} {file}:7:3\n"
         "    #2 0x3  (/lib/libc.so.6+0x10)\n"
+        "    #3 0x4 in std::thread::_M_run() /usr/include/c++/11/thread:9:1\n"
+        "    #4 0x5 in start_thread ./nptl/pthread_create.c:442:8\n"
     )
     assert own_frames(stack) == [Frame("functor::Sum::operator", file, 7)]
     assert folded(f"(anonymous namespace)::Op<{argument}>::Compute(int)") == "Op::Compute"

@@ -28,8 +28,10 @@ _FREED = re.compile(r"^freed by thread .*\n((?: +#\d+ .*\n)+)", re.MULTILINE)
 # From here down, a stack is TensorFlow's executor and Python.
 _CALLERS = re.compile(r"Device::Compute(?:Async)?\(|::WorkerLoop\(| in TFE?_\w+ ")
 _LIBRARY_CODE = re.compile(
-    r"/(Eigen|c\+\+|absl|tsl|google/protobuf|compiler-rt|tensorflow/core/(framework|platform|lib)"
-    r"|native/(swap|probe)|sysdeps|nptl|misc)/"
+    r"/(Eigen|include/c\+\+|absl|tsl|google/protobuf|compiler-rt|tensorflow/core/(framework|platform|lib)"
+    r"|native/(swap|probe))/"
+    # The C library's paths are relative, and those of what we build never are.
+    r"|^\."
 )
 
 
