@@ -61,7 +61,7 @@ def test_the_onednn_kernel_is_rebuilt_and_onednn_stays_on():
     with contextlib.redirect_stderr(io.StringIO()) as said:
         swap = dbg.swap("Softmax", source=TREE)
     assert tf.raw_ops.Softmax(logits=[[1.0]]) == 3
-    assert swap.calls == {"Softmax": 1}
+    assert swap.calls == {"Softmax": 1, "Einsum": 0}
     assert "oneDNN" not in said.getvalue()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from tfnative_dbg.findings.finding import Finding, at_call, finding, gdb_command, inputs_of, tensor
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.layout import Records
+from tfnative_dbg.recording.layout import Records, Unread
 from tfnative_dbg.recording.part import Part
 
 
@@ -48,7 +48,8 @@ def find(folder: Folder) -> list[Finding]:
         part, call = infinity
         inputs = call[call["is_input"] == 1]
         # One that was handed in, as a mask is, may be meant. One computed from numbers is not.
-        computed = (inputs["unread"] != 1).any() and not _holds(inputs, "neg_inf", "pos_inf").any()
+        numbers = inputs["unread"] != Unread.NOT_NUMBERS
+        computed = numbers.any() and not _holds(inputs, "neg_inf", "pos_inf").any()
         if not _holds(call, "nan").any():
             severity = "error" if computed and not nan else "note"
             findings.append(_describe(folder, part, call, "infinity", severity))

@@ -57,7 +57,7 @@ class Choice:
     def _files(self, pattern: str) -> list[Path]:
         found = _local_files(pattern)
         if not found and self._source_tree:
-            found = [f for f in self._source_tree.matching(pattern) if f.suffix in SUFFIXES]
+            found = [f for f in self._source_tree.matching(pattern) if names_files(f.name)]
         if not found:
             where = f" here or in {self._source_tree.root}" if self._source_tree else ""
             raise Error(

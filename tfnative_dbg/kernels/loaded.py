@@ -14,6 +14,7 @@ from tfnative_dbg.builder.library import Library
 from tfnative_dbg.errors import Error
 from tfnative_dbg.kernels import custom_ops, sanitizers
 from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.recording.names import asked_op
 
 
 def kernel_key(serialized: bytes) -> Hashable:
@@ -65,6 +66,10 @@ class LoadedLibrary:
             if definition.device_type == "CPU":
                 offers.append(Offer(index, definition.op, kernel_key(serialized)))
         return offers
+
+    def is_asked(self, op: str) -> bool | None:
+        """None where the user named files, and so no op."""
+        return asked_op(op) in self.library.asked if self.library.asked else None
 
     def redirect(self, offer: Offer, factory: int) -> None:
         self._native.tfndbg_redirect(ctypes.c_size_t(offer.index), ctypes.c_void_p(factory))

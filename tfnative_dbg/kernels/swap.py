@@ -140,7 +140,9 @@ def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
         )
     _point_factories(swaps)
     _active[:] = swaps
-    ops = [op for swap in swaps if not swap._keep_optimizers for op in swap._ops]
+    # The other ops in a file are no reason to switch off the oneDNN kernel of the one asked for.
+    libraries = (each for swap in swaps if not swap._keep_optimizers for each in swap._libraries)
+    ops = [op for library in libraries for op in library.ops if library.is_asked(op) is not False]
     said, _switched_off[:] = _switched_off[:], optimizers.make_way_for(ops)
     for message in _switched_off:
         if message not in said:

@@ -18,6 +18,10 @@ def write(path: Path, content: dict[str, Any]) -> None:
     partial.replace(path)
 
 
+def unwritable(folder: Path, error: OSError) -> Error:
+    return Error(f"cannot record in {folder}: {error.strerror}", "choose another folder")
+
+
 def check_unused(folder: Path) -> None:
     if (folder / RECORDING).exists():
         raise Error(f"{folder} already holds a recording", "choose another folder, or remove it")
@@ -29,9 +33,7 @@ def create(folder: Path, content: dict[str, Any]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         write(folder / RECORDING, {"format": FORMAT} | content)
     except OSError as error:
-        raise Error(
-            f"cannot record in {folder}: {error.strerror}", "choose another folder"
-        ) from error
+        raise unwritable(folder, error) from error
 
 
 def read(folder: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tfnative_dbg.findings import blind_spots
 from tfnative_dbg.findings.finding import FIELDS
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.table import Table, objects
@@ -33,8 +34,7 @@ class Recording:
 
     def not_inspected(self) -> list[str]:
         """What the recording says nothing about, and why."""
-        spots: list[str] = summary.summarize(Folder(self.path))["not_inspected"]
-        return spots
+        return blind_spots.find(Folder(self.path))
 
     def __repr__(self) -> str:
         return f"<Recording in {self.path}>"

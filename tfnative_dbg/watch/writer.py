@@ -15,7 +15,6 @@ from tfnative_dbg.kernels import sanitizers, swap
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.loaded import LoadedLibrary
 from tfnative_dbg.recording import metadata
-from tfnative_dbg.recording.names import asked_op
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.options import LEVELS, OFF, Options
 
@@ -50,9 +49,7 @@ class PartWriter:
             if self._options.level != OFF:
                 self.handle = self._start_hook()
         except OSError as error:
-            raise Error(
-                f"cannot record in {self._recording}: {error.strerror}", "choose another folder"
-            ) from error
+            raise metadata.unwritable(self._recording, error) from error
 
     def _start_hook(self) -> int:
         from tfnative_dbg import _hooks
@@ -100,9 +97,7 @@ class PartWriter:
                 {
                     "op": op,
                     "library": str(library.library.path),
-                    "asked": asked_op(op) in library.library.asked
-                    if library.library.asked
-                    else None,
+                    "asked": library.is_asked(op),
                     "calls": library.calls(op) - before if final else None,
                 }
                 for (library, op), before in self._calls_before.items()

@@ -4,3 +4,6 @@
 
 REGISTER_KERNEL_BUILDER(Name("Softmax").Device(tensorflow::DEVICE_CPU).TypeConstraint<float>("T"),
                         tensorflow::NoOp);
+// Nobody asks for this op, and its oneDNN kernel is not rebuilt.
+REGISTER_KERNEL_BUILDER(Name("Einsum").Device(tensorflow::DEVICE_CPU).TypeConstraint<float>("T"),
+                        tensorflow::NoOp);
