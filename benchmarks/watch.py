@@ -1,38 +1,23 @@
-"""What watching costs a training step, beside tf.debugging.enable_check_numerics."""
+"""What watching costs a step in CPU time, beside enable_check_numerics and tfdbg2."""
 
+import argparse
 import contextlib
 import os
+import statistics
+import tempfile
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
-import keras
 import tensorflow as tf
-from timing import seconds
+from workloads import WORKLOADS, Step
 
 import tfnative_dbg as dbg
 
-_ROUNDS = 7
-
-
-def _eager() -> Callable[[], object]:
-    x = tf.ones([4, 4])
-    return lambda: [tf.raw_ops.Mul(x=x, y=x) for _ in range(200)]
-
-
-def _mlp() -> Callable[[], object]:
-    layers = [keras.layers.Dense(size, "relu") for size in (256, 256, 10)]
-    model, optimizer = keras.Sequential([keras.Input((784,)), *layers]), keras.optimizers.Adam()
-    batch = tf.random.normal([128, 784])
-
-    @tf.function
-    def step() -> None:
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(tf.square(model(batch) - 1))
-        optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
-
-    return step
+_SAMPLE_SECONDS = 0.1
+_PEER_ROUNDS = 3
 
 
 @contextlib.contextmanager
@@ -44,33 +29,59 @@ def _check_numerics() -> Iterator[None]:
         tf.debugging.disable_check_numerics()
 
 
-_WATCHERS: dict[str, Callable[[], Any]] = {
-    "unwatched": contextlib.nullcontext,
-    "record": lambda: dbg.watch("record"),
-    "check": lambda: dbg.watch("check"),
-    "full": lambda: dbg.watch("full"),
-    "enable_check_numerics": _check_numerics,
-}
+@contextlib.contextmanager
+def _tfdbg2(folder: str, mode: str) -> Iterator[None]:
+    tf.debugging.experimental.enable_dump_debug_info(os.path.join(folder, mode), mode)
+    try:
+        yield
+    finally:
+        tf.debugging.experimental.disable_dump_debug_info()
 
 
-def _compare(make_step: Callable[[], Callable[[], object]]) -> dict[str, float]:
-    # A step for each, since enable_check_numerics changes what is traced under it.
-    steps = {name: make_step() for name in _WATCHERS}
-    best = dict.fromkeys(_WATCHERS, float("inf"))
-    for _ in range(_ROUNDS):
-        for name, watcher in _WATCHERS.items():
-            with watcher():
-                step = steps[name]
-                step()
-                time = seconds(lambda step=step: [step() for _ in range(40)])
-                best[name] = min(best[name], time)
-    return {name: time / best["unwatched"] for name, time in best.items()}
+def _cpu_seconds(watcher: Callable[[], Any], step: Step, count: int) -> float:
+    with watcher():
+        step(), step()
+        start = time.process_time()
+        for _ in range(count):
+            step()
+        return time.process_time() - start
+
+
+def _ratio(watcher: Callable[[], Any], step: Step, plain: Step, count: int) -> float:
+    """Against the unwatched samples on both sides, which cancels the machine's drift."""
+    before = _cpu_seconds(contextlib.nullcontext, plain, count)
+    watched = _cpu_seconds(watcher, step, count)
+    return 2 * watched / (before + _cpu_seconds(contextlib.nullcontext, plain, count))
+
+
+def _compare(
+    make_step: Callable[[], Step], rounds: int, peers: bool
+) -> Iterator[tuple[str, float]]:
+    plain = make_step()
+    count = max(round(_SAMPLE_SECONDS * 5 / _cpu_seconds(contextlib.nullcontext, plain, 5)), 2)
+    ours = {"unwatched": contextlib.nullcontext}
+    ours |= {level: lambda level=level: dbg.watch(level) for level in ("record", "check", "full")}
+    samples = [[_ratio(each, plain, plain, count) for each in ours.values()] for _ in range(rounds)]
+    yield from zip(ours, map(statistics.median, zip(*samples, strict=True)), strict=True)
+    with tempfile.TemporaryDirectory() as folder:
+        theirs = {"enable_check_numerics": _check_numerics}
+        theirs |= {m: lambda m=m: _tfdbg2(folder, m) for m in ("CURT_HEALTH", "FULL_HEALTH")}
+        for name, watcher in theirs.items() if peers else ():
+            # A step of its own, since these change what is traced under them.
+            step = make_step()
+            ratios = (_ratio(watcher, step, plain, count) for _ in range(_PEER_ROUNDS))
+            yield name, statistics.median(ratios)
 
 
 if __name__ == "__main__":
-    for title, make_step in (("200 eager ops on 4x4", _eager), ("MLP, batch 128, Adam", _mlp)):
-        print(
-            title,
-            *(f"{name} {ratio:.2f}x" for name, ratio in _compare(make_step).items()),
-            sep="\n  ",
-        )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="a part of a workload's title")
+    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--no-peers", action="store_true")
+    arguments = parser.parse_args()
+    for title, make in WORKLOADS.items():
+        if arguments.only in title:
+            ratios = _compare(make, arguments.rounds, not arguments.no_peers)
+            print(
+                title, *(f"{name} {ratio:.2f}x" for name, ratio in ratios), sep="\n  ", flush=True
+            )

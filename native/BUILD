@@ -2,7 +2,6 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files([
     "health/scan.cc",
-    "python/module.cc",
     "swap/exports.lds",
     "swap/prelude.h",
 ])
@@ -19,6 +18,11 @@ filegroup(
         "hook/*.cc",
         "recorder/*.cc",
     ]) + ["health/dispatch.cc"],
+)
+
+filegroup(
+    name = "bindings",
+    srcs = glob(["python/*.cc"]),
 )
 
 # For every rebuilt library.

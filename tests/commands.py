@@ -80,3 +80,13 @@ def unary_op_line():
     """A line of Log's Compute, in the wheel's header, at which `inp` is set."""
     header = find_wheel().include / "tensorflow/core/kernels/cwise_ops_common.h"
     return line_of(header, "Tensor* out = nullptr;", after="class UnaryOp ")
+
+
+def errors(run):
+    return [finding for finding in run.findings() if finding.severity == "error"]
+
+
+def blamed(run):
+    """The op of the first error, and the comment on its line."""
+    first, *_ = errors(run)
+    return first.op, first.python and first.python.text.rpartition("# ")[2]

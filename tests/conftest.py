@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import signal
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
@@ -18,6 +19,8 @@ _FORKS.set_forkserver_preload(["tensorflow", "pytest"])
 
 
 def _outcome(test, arguments):
+    # A test that hangs in a kernel cannot be interrupted in any other way.
+    signal.alarm(900)
     try:
         test(**arguments)
     except pytest.fail.Exception as failure:

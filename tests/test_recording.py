@@ -47,7 +47,7 @@ def test_report_imports_no_tensorflow(stored):
     code = "import sys; sys.modules['tensorflow'] = None\n"
     code += "from tfnative_dbg.cli.main import main; main()"
     shown = run(sys.executable, "-c", code, "report", stored).stdout
-    assert "the first NaN came out of Log" in shown
+    assert "NaN born in Log" in shown
     assert "[NN<<00000000]  1 NaN, 1 -inf, 4 zero" in shown
 
 

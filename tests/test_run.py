@@ -4,7 +4,7 @@ import json
 import signal
 from pathlib import Path
 
-from commands import refusal, report, run, script, swapped_calls, tfndbg, unary_op_line
+from commands import DATA, ROOT, refusal, report, run, script, swapped_calls, tfndbg, unary_op_line
 
 from tfnative_dbg.environment.toolchain import GDB
 
@@ -59,6 +59,52 @@ def test_an_uncaught_error_names_its_kernel(tmp_path):
     assert (finding["kind"], finding["op"], finding["node"]) == ("error", "GatherV2", "pick")
 
 
+def test_the_readme_shows_what_the_example_prints(tmp_path):
+    shown = tfndbg("run", "--out", tmp_path / "out", "examples/digits.py", cwd=ROOT)
+    readme = (ROOT / "README.md").read_text()
+    finding = shown.stderr[shown.stderr.index("NaN born") :].splitlines()
+    assert all(line in readme for line in finding[:2]), shown.stderr
+    assert shown.stdout.splitlines()[-1] in readme
+
+
+def test_stop_on_nan_and_the_tables(tmp_path):
+    text = """
+        import tensorflow as tf
+        tf.linalg.cholesky(-tf.eye(2))
+        grow = tf.function(lambda x: x * 1e20, jit_compile=True)
+        x = tf.ones([2])
+        for _ in range(5):
+            x = grow(x)
+        print("not stopped")
+    """
+    out, code = tmp_path / "out", script(tmp_path, text)
+    flags = ["--stop-on-nan", "--no-xla", "--allow", "script.py:3", "--vlog", "executor.cc=1"]
+    ran = tfndbg("run", "--out", out, "--watch", "full", *flags, code, status=1)
+    assert "NonFiniteError: infinity born in Mul (call 2 of lambda)" in ran.stderr
+    # The tests' TF_CPP_MIN_LOG_LEVEL keeps messages off the terminal, but not out of the recording.
+    assert ran.stdout == "" and "not successful" not in ran.stderr
+    summary = report(out)
+    assert (summary["outcome"], len(summary["findings"])) == ("nonfinite", 1)
+    assert summary["findings"][0]["python"]["line"] == 4
+
+    logs = tfndbg("report", out, "--logs").stdout
+    assert "WARNING  cholesky_op.cc:" in logs and "executor.cc:" in logs
+    assert "1e+20" in tfndbg("report", out, "--history", "Mul").stdout
+    assert "script.py:4" in tfndbg("report", out, "--placements").stdout
+    assert tfndbg("report", out, "--placements", "--csv").stdout.startswith("node,op,")
+    assert json.loads(tfndbg("report", out, "--history", "mul", "--json").stdout)[1]["pos_inf"] == 2
+    assert "only a table can be CSV" in refusal("report", out, "--csv")
+
+
+def test_an_uncaught_placement_error_is_the_finding(tmp_path):
+    tfndbg("run", "--out", tmp_path, DATA / "cases/placement_missing_gpu_error.py", status=1)
+    summary = report(tmp_path)
+    assert (summary["outcome"], [f["kind"] for f in summary["findings"]]) == (
+        "error",
+        ["placement"],
+    )
+
+
 def test_with_the_watch_off_calls_are_still_counted(tmp_path):
     code = script(tmp_path, "import tensorflow as tf; tf.math.log(-1.0)")
     tfndbg("run", "--debug", "Log", "--watch", "off", "--out", tmp_path / "out", code)
@@ -71,6 +117,8 @@ def test_refusals(tmp_path):
     assert "missing.py does not exist" in refusal("run", "missing.py")
     assert "no op named 'Lgo'" in refusal("run", "--debug", "Lgo", code)
     assert "choose from bfloat16" in refusal("run", "--debug", "Log", "--dtypes", "int8", code)
+    assert "not possible at level record" in refusal("run", "--watch=record", "--stop-on-nan", code)
+    assert "executor= is not a VLOG level" in refusal("run", "--vlog", "executor", code)
     assert "cannot record in" in refusal("run", "--out", code / "below", code)
     tfndbg("run", "--out", tmp_path / "out", code)
     assert "already holds a recording" in refusal("run", "--out", tmp_path / "out", code)

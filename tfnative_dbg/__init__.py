@@ -6,13 +6,13 @@ Only the names in `__all__` are public. docs/python.md describes them.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 # Imported first, or importing it later would put the subpackage in the place of watch().
 import tfnative_dbg.watch  # noqa: F401
-from tfnative_dbg.errors import Error, SwapWarning
+from tfnative_dbg.errors import Error, NonFiniteError, SwapWarning
 
 # The rest is imported on use, to keep NumPy and TensorFlow out of the command's start.
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tfnative_dbg.watch.run import Run
     from tfnative_dbg.watch.scan import Health
 
-__all__ = ["Error", "SwapWarning", "health", "open", "swap", "watch"]
+__all__ = ["Error", "NonFiniteError", "SwapWarning", "health", "open", "swap", "watch"]
 
 
 def _listed(names: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -77,13 +77,31 @@ def watch(
     nodes: str | Iterable[str] = (),
     every: int = 1,
     max_mb: float = 256,
+    stop_on_nan: bool = False,
+    allow: str | Iterable[str] = (),
+    xla: bool = True,
+    hash: bool = False,
+    forward_logs: bool = False,
+    vlog: Mapping[str, int] | None = None,
 ) -> Run:
-    """Starts recording every kernel call. The level is "check", or "full" with `on_health`."""
-    from tfnative_dbg.watch.options import Options, ops_that_run_for
+    """Starts recording every kernel call. The level is "check", or "full" if that is needed."""
+    from tfnative_dbg.watch.options import Options, ops_that_run_for, vlog_levels
     from tfnative_dbg.watch.run import Run
 
-    level = level or ("full" if on_health else "check")
-    options = Options(level, ops_that_run_for(_listed(ops)), _listed(nodes), every, max_mb)
+    level = level or ("full" if on_health or hash else "check")
+    options = Options(
+        level,
+        ops_that_run_for(_listed(ops)),
+        _listed(nodes),
+        every,
+        max_mb,
+        stop_on_nan=stop_on_nan,
+        allow=_listed(allow),
+        xla=xla,
+        hash=hash,
+        forward_logs=forward_logs,
+        vlog=vlog_levels((vlog or {}).items()),
+    )
     return Run(None if out is None else Path(out), options, on_health)
 
 

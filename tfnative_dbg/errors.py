@@ -1,6 +1,7 @@
 """What the user is told: errors that end in a remedy, and notices."""
 
 import sys
+from typing import Any
 
 
 class Error(Exception):
@@ -9,6 +10,15 @@ class Error(Exception):
     def __init__(self, problem: str, remedy: str = "") -> None:
         super().__init__(f"{problem}\nnext: {remedy}" if remedy else problem)
         self.problem = problem
+
+
+class NonFiniteError(Error):
+    """A watch with stop_on_nan has found a birth. `finding` is as in the report."""
+
+    def __init__(self, message: str, finding: Any = None) -> None:
+        super().__init__(message)
+        # Keras may raise an error anew from its message alone, while it handles the first.
+        self.finding = finding or getattr(sys.exc_info()[1], "finding", None)
 
 
 class SwapWarning(UserWarning):

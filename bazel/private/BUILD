@@ -6,7 +6,7 @@ package(default_visibility = ["//visibility:public"])
 hooks_module(
     name = "_hooks",
     srcs = ["//native:watch"],
-    bindings = "//native:python/module.cc",
+    bindings = ["//native:bindings"],
 )
 
 kernel_runtime(

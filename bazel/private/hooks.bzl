@@ -7,7 +7,7 @@ def _hooks_module(ctx):
     python = ctx.file._python_flags
     objects = [
         compile_together(ctx, "hook", ctx.files.srcs, HOOK),
-        compile_together(ctx, "bindings", [ctx.file.bindings], HOOK + ["-Os", "@" + python.path]),
+        compile_together(ctx, "bindings", ctx.files.bindings, HOOK + ["-Os", "@" + python.path]),
     ] + [compile_scan(ctx, target) for target in SCAN_TARGETS]
 
     # Python's own symbols come from the interpreter.
@@ -16,7 +16,7 @@ def _hooks_module(ctx):
 hooks_module = rule(
     implementation = _hooks_module,
     attrs = ACTION_ATTRS | {
-        "bindings": attr.label(allow_single_file = True),
+        "bindings": attr.label_list(allow_files = True),
         "srcs": attr.label_list(allow_files = True),
         "_python_flags": attr.label(
             default = "@tfndbg_environment//:python.args",

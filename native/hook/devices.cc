@@ -1,13 +1,9 @@
 // Puts our functions in the Compute and ComputeAsync slots of TensorFlow's device classes.
-#include <dlfcn.h>
-
 #include <array>
-#include <stdexcept>
 #include <utility>
 
-#include "native/abi/vtable.h"
 #include "native/hook/call.h"
-#include "native/hook/hook.h"
+#include "native/hook/patches.h"
 
 namespace tfndbg {
 namespace {
@@ -30,7 +26,8 @@ ComputeAsyncFunction stock_compute_async[kClassCount];
 void Compute(ComputeFunction stock, tf::Device* device, tf::OpKernel* kernel,
              tf::OpKernelContext* context) {
   if (!AnyWatch()) return stock(device, kernel, context);
-  Call call{device, kernel, context};
+  Snapshots snapshots;
+  Call call{device, kernel, context, &snapshots};
   BeginCall(call);
   const RunningCall running(call);
   stock(device, kernel, context);
@@ -47,7 +44,7 @@ void ComputeAsync(ComputeAsyncFunction stock, tf::Device* device, tf::AsyncOpKer
   stock(device, kernel, context, [call, caller, done = std::move(done)] {
     EndCall(call);
     // The executor carries on from here, on whichever thread the kernel finished.
-    ScopedOrigin origin(caller);
+    const Scoped<Origin> origin(CurrentOrigin(), caller);
     done();
   });
 }
@@ -68,55 +65,20 @@ std::array<Entries, kClassCount> MakeEntries(std::index_sequence<kClass...>) {
       }}...};
 }
 
-void** FindVtable(const std::string& name) {
-  const std::string symbol = "_ZTVN10tensorflow" + std::to_string(name.size()) + name + "E";
-  auto** start = static_cast<void**>(dlsym(RTLD_DEFAULT, symbol.c_str()));
-  return start ? start + 2 : nullptr;  // past the offset to the top and the type
-}
-
-// The headers give the slot; the name of the function in it proves that the binary agrees.
-void ExpectFunction(void* address, const char* device_class, const std::string& function) {
-  const std::string mangled = "Device" + std::to_string(function.size()) + function + "E";
-  Dl_info info;
-  if (dladdr(address, &info) && info.dli_sname && std::strstr(info.dli_sname, mangled.c_str())) {
-    return;
-  }
-  throw std::runtime_error(std::string(device_class) + "::" + function +
-                           " is not in the vtable slot that the wheel's headers give it");
-}
-
-std::vector<std::string> HookDevicesOnce() {
-  const size_t compute = VtableIndex(&tf::Device::Compute);
-  const size_t compute_async = VtableIndex(&tf::Device::ComputeAsync);
-  std::array<void**, kClassCount> vtables;
-  for (size_t i = 0; i < kClassCount; ++i) {
-    vtables[i] = FindVtable(kDeviceClasses[i]);
-    if (!vtables[i]) continue;
-    ExpectFunction(vtables[i][compute], kDeviceClasses[i], "Compute");
-    ExpectFunction(vtables[i][compute_async], kDeviceClasses[i], "ComputeAsync");
-  }
-  if (!vtables[0]) throw std::runtime_error("it does not export ThreadPoolDevice");
-
-  const auto entries = MakeEntries(std::make_index_sequence<kClassCount>());
-  std::vector<std::string> hooked;
-  for (size_t i = 0; i < kClassCount; ++i) {
-    if (!vtables[i]) continue;
-    stock_compute[i] = reinterpret_cast<ComputeFunction>(vtables[i][compute]);
-    stock_compute_async[i] = reinterpret_cast<ComputeAsyncFunction>(vtables[i][compute_async]);
-    if (!PatchVtable(vtables[i] + compute, entries[i].compute) ||
-        !PatchVtable(vtables[i] + compute_async, entries[i].compute_async)) {
-      throw std::runtime_error("the system does not let its vtables be made writable");
-    }
-    hooked.push_back(kDeviceClasses[i]);
-  }
-  return hooked;
-}
-
 }  // namespace
 
-std::vector<std::string> HookDevices() {
-  static const std::vector<std::string> hooked = HookDevicesOnce();
-  return hooked;
+std::vector<std::string> PatchDevices(Patches& patches) {
+  const auto entries = MakeEntries(std::make_index_sequence<kClassCount>());
+  std::vector<std::string> found;
+  for (size_t i = 0; i < kClassCount; ++i) {
+    const std::string name = kDeviceClasses[i];
+    if (i > 0 && !FindVtable(name)) continue;
+    patches.Add(name, "Compute", &tf::Device::Compute, entries[i].compute, stock_compute[i]);
+    patches.Add(name, "ComputeAsync", &tf::Device::ComputeAsync, entries[i].compute_async,
+                stock_compute_async[i]);
+    found.push_back(name);
+  }
+  return found;
 }
 
 }  // namespace tfndbg

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "native/health/health.h"
+
 namespace tfndbg {
 
 enum class Level { kRecord, kCheck, kFull };
@@ -20,6 +22,16 @@ struct WatchOptions {
   int64_t every;
   // A kernel's source file, by its op, or by "op class" where the op has several.
   std::map<std::string, std::string> files;
+  bool hash;
+  bool logs_are_news;
+
+  bool filters_kernels() const { return !ops.empty() || !nodes.empty(); }
+};
+
+// A line of the user's code. Never freed.
+struct Line {
+  std::string file, function, text;
+  int number;
 };
 
 // Hooks every device class of the wheel, and names them. Throws std::runtime_error, with nothing
@@ -31,15 +43,54 @@ int StartWatch(WatchOptions options);
 void StopWatch(int handle);
 // Starts the next step of eager code, and returns its number.
 int64_t MarkStep(int handle);
+// Stores what Python has found out, beside the records that it explains.
+void RecordDetail(int handle, const std::string& kind, const std::string& json);
 
 // A ProbeSink, for rebuilt libraries.
 std::string RecordProbe(const std::string& place, const std::string& text);
 // For a sanitizer to call as it ends the process: stores the kernel call that the thread serves.
 void RecordInterruption();
+// A copy that Python makes with no kernel.
+void RecordCopy(const Line* line, const std::string& from, const std::string& to, uint64_t bytes);
+// Sets the VLOG level of the files that match, and returns the level that they had. Throws
+// std::runtime_error on a wheel that reads its levels only as it loads.
+int SetVlogLevel(const std::string& pattern, int level);
 
-// Brackets a call of a function. Returns false, and does nothing, inside another call.
-bool EnterStep(const std::string& function);
+// Brackets a call of a function, or a run of a session's `graph` from `line`. Returns false, and
+// does nothing, inside another call.
+bool EnterStep(const std::string& function, const std::string& graph, const Line* line);
 void LeaveStep();
+
+// The handles of an eager op's first tensors; null where it has none, or a tape dropped it.
+struct Operands {
+  const void* inputs[2];
+  const void* output;
+};
+
+// Brackets the gradient function of an eager op, whose own ops then get that op's line.
+void EnterGradient(const std::string& op, const Operands& operands);
+void LeaveGradient();
+// A tape also computes gradients that nobody asked for, so only those that it returns have left it.
+bool AnyBadBuffer();
+void ReturnGradient(const void* address, const Health& health);
+
+// News is whatever Python should look at once the op or call that made it is over: a graph that
+// ran for the first time, a bad value, a log to forward. Returns whether the thread has any.
+bool TakeNews();
+// While a thread is muted, the ops that it runs are not watched. Returns whether it was.
+bool Mute(bool muted);
+
+// The bindings supply the rest. They take the GIL, and do nothing on a thread that is not Python's.
+struct FoundLine {
+  const Line* line;  // null if no frame is the user's
+  int depth;         // how many frames were passed over
+  bool raised;
+};
+FoundLine AskForLine();
+// Returns false if Python raised.
+bool DeliverNews();
+// An op fails with this message to carry an exception of Python's back out of TensorFlow.
+constexpr char kPythonRaised[] = "tfndbg: interrupted";
 
 }  // namespace tfndbg
 

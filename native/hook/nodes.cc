@@ -4,12 +4,13 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <climits>
 #include <typeinfo>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "native/abi/kernel_code.h"
+#include "native/hook/functions.h"
+#include "native/hook/sites.h"
 
 namespace tfndbg {
 namespace {
@@ -86,21 +87,22 @@ Fields Describe(const Call& call, const WatchOptions& options) {
   return fields;
 }
 
-int FirstUnwrittenOutput(const tf::OpKernel& kernel) {
-  const std::string& op = kernel.type_string();
-  if (op == "Empty") {
-    const auto init = kernel.def().attr().find("init");
-    return init != kernel.def().attr().end() && init->second.b() ? INT_MAX : 0;
-  }
-  if (op == "TemporaryVariable" || op == "_ParallelConcatStart" || op == "_ParallelConcatUpdate" ||
-      absl::StartsWith(op, "_ScopedAllocator")) {
-    return 0;
-  }
-  // The rest are reserve space, which only some devices and modes fill.
-  if (absl::StrContains(op, "FusedBatchNorm")) return 3;
-  // oneDNN's pooling adds a workspace.
-  if (absl::StartsWith(op, "_Mkl") && absl::StrContains(op, "MaxPool")) return 1;
-  return INT_MAX;
+// The function or the session's graph that the kernel is in.
+std::string GraphName(const Call& call) {
+  const FunctionRun& run = call.run;
+  if (!run.runtime) return call.request.site ? call.request.site->graph : "";
+  // A pool's task can outlive the run that gave it, but then it serves another step.
+  return run.step_id == call.context->step_id() ? FunctionName(run) : "";
+}
+
+// An eager op has a node for each line that runs it, and so does a function's argument for each
+// line that calls it. The other kernels of a graph have lines of their own.
+const Site* SiteOf(const Call& call) {
+  const Site* site = call.request.site;
+  if (!site) return nullptr;
+  const std::string_view op = call.kernel->type_string();
+  const bool eager = call.request.operation || (!call.run.runtime && site->graph.empty());
+  return (eager ? op != "_Retval" : op == "_Arg") ? site : site->without_line;
 }
 
 bool Selected(const tf::OpKernel& kernel, const WatchOptions& options) {
@@ -115,7 +117,7 @@ bool Selected(const tf::OpKernel& kernel, const WatchOptions& options) {
 }  // namespace
 
 Node* KernelMap::Find(const Call& call) const {
-  const auto found = entries_.find(call.kernel);
+  const auto found = entries_.find({call.kernel, SiteOf(call)});
   if (found == entries_.end()) return nullptr;
   const Entry& entry = found->second;
   const bool same = entry.definition == &call.kernel->def() && !entry.properties.expired() &&
@@ -128,7 +130,7 @@ void KernelMap::Insert(const Call& call, Node* node) {
     absl::erase_if(entries_, [](const auto& entry) { return entry.second.properties.expired(); });
     sweep_at_ = std::max(sweep_at_, 2 * entries_.size());
   }
-  entries_[call.kernel] = {call.kernel->props_, &call.kernel->def(), VtableOf(call.kernel),
+  entries_[{call.kernel, SiteOf(call)}] = {call.kernel->props_, &call.kernel->def(), VtableOf(call.kernel),
                            call.device, node};
 }
 
@@ -145,28 +147,47 @@ Node* NodeTable::Resolve(const Call& call, KernelMap& cache) {
 }
 
 Node* NodeTable::Intern(const Call& call) {
-  const bool selected = Selected(*call.kernel, options_);
-  const bool on_cpu = call.device->device_type() == tf::DEVICE_CPU;
-  const int first_unwritten = FirstUnwrittenOutput(*call.kernel);
-  const Fields fields = Describe(call, options_);
-  const std::string description = fields.bytes() + std::to_string(first_unwritten);
+  const tf::OpKernel& kernel = *call.kernel;
+  const std::string graph = GraphName(call);
+  Node node;
+  node.selected = Selected(kernel, options_);
+  node.on_cpu = call.device->device_type() == tf::DEVICE_CPU;
+  node.eager = absl::StartsWith(graph, "__wrapped__") || (graph.empty() && call.request.site);
+  node.traits = TraitsOf(kernel, ClassName(kernel));
+  const std::string* executor = call.context->params_->executor_type;
+  node.arguments_unseen = executor && *executor == "SINGLE_THREADED_EXECUTOR";
+  // tf.function gives each result that the user returns an Identity of its own.
+  const Site* site = SiteOf(call);
+  node.only_for_gradient = node.eager ? site && !site->gradient_of.empty() :
+      absl::StartsWith(graph, "__forward_") && !absl::StartsWith(kernel.name(), "identity");
+  if (kernel.type_string() == "_Send" || kernel.type_string() == "_HostSend") {
+    node.sends_to = kernel.def().attr().at("recv_device").s();
+  }
+  const std::string flags =
+      absl::StrCat(kernel.type_string(), " ", node.selected, node.on_cpu, node.eager,
+                   node.traits.is_xla, node.traits.first_unwritten_output);
+
+  Fields fields = Describe(call, options_);
+  if (!node.eager) fields.Add("graph", graph);
+  if (node.eager) fields.Add("eager", "1");
+  if (call.context->frame_iter().frame_id != 0) fields.Add("in_loop", "1");
+  if (node.traits.kind == Kind::kPasses) fields.Add("passes", "1");
+  if (node.arguments_unseen && !node.eager) fields.Add("unseen_arguments", "1");
+  AddSite(fields, site);
+  const std::string description = fields.bytes() + flags;
   if (auto found = by_description_.find(description); found != by_description_.end()) {
     return &found->second;
   }
+  if (!node.eager && graphs_.insert(graph).second) PostNews(call.request);
 
   const uint32_t id = by_description_.size() + 1;
-  NodeRecord* record =
-      table_.Append(RecordType::kNode, NodeRecord{0, sizeof(NodeRecord), id}, fields);
-  Node& node =
-      record ? by_description_[description] : unlisted_[{selected, on_cpu, first_unwritten}];
+  node.record = table_.Append(RecordType::kNode, NodeRecord{0, sizeof(NodeRecord), id}, fields);
   if (!node.record) {
-    node.record = record ? record : &unlisted_record_;
-    node.name = record ? call.kernel->name() : "";
-    node.selected = selected;
-    node.on_cpu = on_cpu;
-    node.first_unwritten_output = first_unwritten;
+    node.record = &unlisted_record_;
+    return &unlisted_.try_emplace(flags, node).first->second;
   }
-  return &node;
+  node.name = kernel.name();
+  return &(by_description_[description] = node);
 }
 
 }  // namespace tfndbg

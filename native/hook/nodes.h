@@ -7,22 +7,29 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "absl/container/flat_hash_map.h"
 #include "native/hook/call.h"
 #include "native/hook/hook.h"
+#include "native/hook/traits.h"
 #include "native/recorder/table.h"
 
 namespace tfndbg {
 
+// A kernel, or for an eager op, a kernel as one line of Python uses it.
 struct Node {
   NodeRecord* record = nullptr;
   std::string name;
   bool selected = false;  // by the filters on ops and names
   bool on_cpu = false;
-  // Outputs from this slot on are handed over without having been written.
-  int first_unwritten_output = 0;
-  std::atomic<bool> pinned_nonfinite = false, pinned_nan = false;
+  bool eager = false;
+  // The single-threaded executor hands a function's arguments on without running _Arg.
+  bool arguments_unseen = false;
+  // An eager op of a gradient, or a result that a function has only because it runs under a tape.
+  bool only_for_gradient = false;
+  Traits traits = {};
+  std::string sends_to;  // for a _Send, the other device
 };
 
 // Not thread-safe. A dead kernel's address is soon reused, so an entry also holds on, weakly, to
@@ -40,7 +47,7 @@ class KernelMap {
     const tf::Device* device;
     Node* node;
   };
-  absl::flat_hash_map<const tf::OpKernel*, Entry> entries_;
+  absl::flat_hash_map<std::pair<const tf::OpKernel*, const Site*>, Entry> entries_;
   size_t sweep_at_ = 1024;
 };
 
@@ -60,8 +67,9 @@ class NodeTable {
   KernelMap known_;
   // Kernels that are made again and again share one record, which keeps the table flat.
   std::unordered_map<std::string, Node> by_description_;
-  // What a kernel resolves to once the table is full: by selected, on_cpu and unwritten outputs.
-  std::map<std::tuple<bool, bool, int>, Node> unlisted_;
+  // What a kernel resolves to once the table is full: by its op and its flags.
+  std::unordered_map<std::string, Node> unlisted_;
+  std::unordered_set<std::string> graphs_;
   NodeRecord unlisted_record_ = {};
 };
 

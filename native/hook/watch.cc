@@ -4,34 +4,33 @@
 
 #include "absl/algorithm/container.h"
 #include "native/hook/tensors.h"
+#include "tensorflow/core/platform/hash.h"
 
 namespace tfndbg {
 namespace {
 
 // Of the cap, for the small files that Python writes beside ours.
 constexpr size_t kMetadataBytes = 64 << 10;
-// A kernel can have thousands of inputs; a finding needs only the first few and the bad ones.
-constexpr int kPinnedPerRole = 16;
+constexpr int kInterruptedInputs = 16;
 
 size_t TableBytes(size_t max_bytes) { return max_bytes / 4; }
 
-void Count(uint64_t& counter, uint64_t amount = 1) {
-  __atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED);
-}
-
-bool ClaimOnce(std::atomic<bool>& claimed) {
-  return !claimed.load(std::memory_order_relaxed) && !claimed.exchange(true);
+// Returns the count as it was.
+uint64_t Count(uint64_t& counter, uint64_t amount = 1) {
+  return __atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED);
 }
 
 }  // namespace
 
-Watch::Watch(WatchOptions options, uint64_t serial)
+Watch::Watch(WatchOptions options, uint32_t serial)
     : options_(std::move(options)),
       serial_(serial),
       table_(options_.folder + "/table.bin", TableBytes(options_.max_bytes)),
       ring_(options_.folder + "/events.bin",
             options_.max_bytes - TableBytes(options_.max_bytes) - kMetadataBytes, table_),
-      nodes_(table_, options_) {}
+      nodes_(table_, options_),
+      trails_(table_, options_.filters_kernels()),
+      copies_(table_) {}
 
 Watch::Writer* Watch::NewWriter() {
   std::lock_guard lock(writers_mutex_);
@@ -44,10 +43,13 @@ View Watch::Begin(const Call& call, Writer& writer) {
       call.origin.function ? call.origin.step : marked_step_.load(std::memory_order_relaxed);
   if (!node->selected || (options_.every > 1 && step % options_.every != 0)) {
     Count(node->record->filtered_calls);
-    return {serial_, node, step, false};
+    return {node, step, serial_, false};
   }
-  Count(node->record->id ? node->record->calls : table_.header().unlisted_calls);
-  return {serial_, node, step, true};
+  const bool first = !Count(node->record->id ? node->record->calls : table_.header().unlisted_calls);
+  if (options_.level == Level::kRecord) return {node, step, serial_, true};
+  // A variable may have gone bad before the watch began.
+  const bool suspect = trails_.Before(call, *node, first) || (first && node->traits.reads_variables);
+  return {node, step, serial_, true, suspect};
 }
 
 void Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer) {
@@ -59,45 +61,57 @@ void Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
   key.time_ns = end_ns;
   if (status != absl::StatusCode::kOk) {
     Count(totals.failed_calls);
-  } else if (options_.level != Level::kRecord) {
-    InspectOutputs(call, *view.node, key, writer);
+    return;
   }
+  copies_.After(call, *view.node);
+  if (options_.level != Level::kRecord) Inspect(call, view, key, writer);
 }
 
-void Watch::InspectOutputs(const Call& call, Node& node, const CallKey& key, Writer& writer) {
-  bool nan = false, infinite = false;
-  for (int slot = 0; slot < call.context->num_outputs(); ++slot) {
-    const KernelTensor output(call, node, Role::kOutput, slot);
-    if (!output.exists()) continue;
-    if (output.unread() & ~__atomic_load_n(&node.record->unread, __ATOMIC_RELAXED)) {
-      __atomic_fetch_or(&node.record->unread, output.unread(), __ATOMIC_RELAXED);
+void Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer) {
+  const Node& node = *view.node;
+  const Kind kind = node.traits.kind;
+  if (kind == Kind::kResult) {
+    // A constant can be returned without any kernel having seen it.
+    if (!node.eager && !call.nested && !KernelTensor(call, node, Role::kInput, 0).LooksFinite()) {
+      trails_.AfterInputsOnly(call, node, key);
     }
-    if (options_.level == Level::kCheck && output.LooksFinite()) continue;
-    const TensorRecord record = output.Describe(key);
-    writer.tensors.Write(record);
-    nan |= record.health.nan > 0;
-    infinite |= record.health.neg_inf > 0 || record.health.pos_inf > 0;
+    return;
   }
-  if (!nan && !infinite) return;
-  Count(node.record->nonfinite_calls);
-  const bool first = ClaimOnce(node.pinned_nonfinite);
-  const bool first_nan = nan && ClaimOnce(node.pinned_nan);
-  if (!first && !first_nan) return;
-  Pin(call, node, key, Role::kOutput);
-  Pin(call, node, key, Role::kInput);
+  if (kind == Kind::kPasses && options_.level == Level::kCheck && !view.suspect) return;
+
+  std::vector<BadOutput> bad;
+  for (int slot = 0; slot < call.context->num_outputs(); ++slot) {
+    InspectOutput(KernelTensor(call, node, Role::kOutput, slot), node, key, writer, bad);
+  }
+  for (int slot = 0; node.traits.writes_variables && slot < call.context->num_inputs(); ++slot) {
+    InspectOutput(KernelTensor(call, node, Role::kVariable, slot), node, key, writer, bad);
+  }
+  if (!bad.empty()) {
+    Count(node.record->nonfinite_calls);
+    trails_.After(call, node, key, bad);
+  } else if (view.suspect) {
+    trails_.AfterInputsOnly(call, node, key);
+  }
 }
 
-// Copies the call's tensors to the table, where a later flood cannot push them out.
-void Watch::Pin(const Call& call, const Node& node, const CallKey& key, Role role) {
-  const int count =
-      role == Role::kOutput ? call.context->num_outputs() : call.context->num_inputs();
-  for (int slot = 0, bad = 0; slot < count && bad < kPinnedPerRole; ++slot) {
-    const KernelTensor tensor(call, node, role, slot);
-    if (!tensor.exists()) continue;
-    const bool finite = tensor.LooksFinite();
-    bad += !finite;
-    if (slot < kPinnedPerRole || !finite) table_.Append(RecordType::kTensor, tensor.Describe(key));
+void Watch::InspectOutput(const KernelTensor& output, const Node& node, const CallKey& key,
+                          Writer& writer, std::vector<BadOutput>& bad) {
+  if (!output.exists()) return;
+  if (output.unread() & ~__atomic_load_n(&node.record->unread, __ATOMIC_RELAXED)) {
+    __atomic_fetch_or(&node.record->unread, output.unread(), __ATOMIC_RELAXED);
   }
+  const bool unwritten = output.unread() == kUninitialized;
+  if (unwritten) trails_.NoteUnwritten(output, key);
+  const bool keeps_all = options_.level == Level::kFull && node.traits.indices_slot < 0;
+  if (!keeps_all && (unwritten || output.LooksFinite())) return;
+  const TensorRecord record = output.Describe(key);
+  writer.tensors.Write(record);
+  if (options_.hash && record.unread == kRead) {
+    const auto bytes = output.tensor().tensor_data();
+    writer.digests.Write(DigestRecord{0, key, record.slot, static_cast<uint32_t>(record.role),
+                                      tf::Hash64(bytes.data(), bytes.size())});
+  }
+  if (IsBad(record.health)) bad.push_back({output.address(), record});
 }
 
 CallKey Watch::Locate(CallKey key, const View& view) const {
@@ -112,8 +126,12 @@ void Watch::Interrupt(const Call* call, const View& view, const CallKey& key) {
   if (view.watch_serial != serial_) return;
   table_.Append(RecordType::kInterrupted, CallRecord{0, Locate(key, view)});
   // The dying kernel may hold the lock of a ref input.
-  if (call && absl::c_none_of(call->kernel->input_types(), tf::IsRefType)) {
-    Pin(*call, *view.node, Locate(key, view), Role::kInput);
+  if (!call || absl::c_any_of(call->kernel->input_types(), tf::IsRefType)) return;
+  Node node = *view.node;
+  node.traits.reads_variables = false;  // nor may a variable be locked
+  for (int slot = 0; slot < std::min(call->context->num_inputs(), kInterruptedInputs); ++slot) {
+    const KernelTensor input(*call, node, Role::kInput, slot);
+    if (input.exists()) table_.Append(RecordType::kTensor, input.Describe(Locate(key, view)));
   }
 }
 

@@ -7,8 +7,10 @@
 #include <mutex>
 
 #include "native/hook/call.h"
+#include "native/hook/copies.h"
 #include "native/hook/hook.h"
 #include "native/hook/nodes.h"
+#include "native/hook/trails.h"
 #include "native/recorder/ring.h"
 #include "native/recorder/table.h"
 
@@ -21,12 +23,14 @@ class Watch {
     explicit Writer(Ring& ring)
         : calls(ring, RecordType::kCall),
           tensors(ring, RecordType::kTensor),
-          probes(ring, RecordType::kProbe) {}
-    Ring::Stream calls, tensors, probes;
+          digests(ring, RecordType::kDigest),
+          probes(ring, RecordType::kProbe),
+          logs(ring, RecordType::kLog) {}
+    Ring::Stream calls, tensors, digests, probes, logs;
     KernelMap kernels;
   };
 
-  Watch(WatchOptions options, uint64_t serial);
+  Watch(WatchOptions options, uint32_t serial);
   ~Watch() { table_.AnchorClock(); }
 
   Writer* NewWriter();
@@ -43,18 +47,24 @@ class Watch {
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
 
   int64_t MarkStep() { return ++marked_step_; }
-  uint64_t serial() const { return serial_; }
+  uint32_t serial() const { return serial_; }
+  const WatchOptions& options() const { return options_; }
   Table& table() { return table_; }
+  Trails& trails() { return trails_; }
+  Copies& copies() { return copies_; }
 
  private:
-  void InspectOutputs(const Call& call, Node& node, const CallKey& key, Writer& writer);
-  void Pin(const Call& call, const Node& node, const CallKey& key, Role role);
+  void Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
+  void InspectOutput(const KernelTensor& output, const Node& node, const CallKey& key,
+                     Writer& writer, std::vector<BadOutput>& bad);
 
   const WatchOptions options_;
-  const uint64_t serial_;
+  const uint32_t serial_;
   Table table_;
   Ring ring_;
   NodeTable nodes_;
+  Trails trails_;
+  Copies copies_;
   std::mutex writers_mutex_;
   std::list<Writer> writers_;
   std::atomic<int64_t> marked_step_ = 0;

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "native/hook/logs.h"
+#include "native/hook/sites.h"
 #include "native/hook/watch.h"
 
 namespace tfndbg {
@@ -15,11 +17,12 @@ namespace {
 struct alignas(64) Lane {
   // Set while the thread uses a watch, and never while a kernel runs, since one can block for ever.
   std::atomic<bool> busy = false;
+  std::atomic<bool> news = false;
   bool taken = true;
   uint32_t thread = 0;
   uint64_t last_call = 0;
   struct {
-    uint64_t watch_serial;
+    uint32_t watch_serial;
     Watch::Writer* writer;
   } writers[kMaxWatches] = {};
 };
@@ -37,10 +40,12 @@ struct Shared {
 };
 
 Shared* shared = new Shared;
-uint64_t last_serial = 0;
+uint32_t last_serial = 0;
 std::atomic<Watch*> watches[kMaxWatches];
 std::atomic<int> watch_count = 0;
+std::atomic<bool> anybodys_news = false;
 thread_local Lane* own_lane = nullptr;
+thread_local bool thread_muted = false;
 
 const pthread_key_t lane_key = [] {
   pthread_key_t key;
@@ -84,7 +89,8 @@ Lane& OwnLane() { return own_lane ? *own_lane : TakeLane(); }
 // StopWatch clears the slot and then waits for `busy` to fall, so a watch seen here stays alive.
 template <typename Visit>
 void ForEachWatch(Lane& lane, Visit visit) {
-  lane.busy.store(true);
+  // TensorFlow may log while a watch is calling it.
+  const bool was_busy = lane.busy.exchange(true);
   for (int slot = 0; slot < kMaxWatches; ++slot) {
     Watch* watch = watches[slot].load();
     if (!watch || watch->failed()) continue;
@@ -96,7 +102,7 @@ void ForEachWatch(Lane& lane, Visit visit) {
       watch->Fail(error.what());
     }
   }
-  lane.busy.store(false, std::memory_order_release);
+  lane.busy.store(was_busy, std::memory_order_release);
 }
 
 CallKey KeyOf(const Origin& origin, const Lane& lane, int64_t time_ns) {
@@ -123,15 +129,37 @@ Watch& WatchAt(int handle) {
 
 }  // namespace
 
-bool AnyWatch() { return watch_count.load(std::memory_order_relaxed) > 0; }
+bool AnyWatch() { return watch_count.load(std::memory_order_relaxed) > 0 && !thread_muted; }
+
+bool Mute(bool muted) { return std::exchange(thread_muted, muted); }
+
+std::atomic<bool>* OwnNews() { return &OwnLane().news; }
+
+bool HasNews() {
+  return OwnNews()->load(std::memory_order_relaxed) || anybodys_news.load(std::memory_order_relaxed);
+}
+
+bool TakeNews() { return int{OwnNews()->exchange(false)} | int{anybodys_news.exchange(false)}; }
+
+void PostNews(const Request& request) { (request.news ? *request.news : anybodys_news) = true; }
 
 void BeginCall(Call& call) {
   Lane& lane = OwnLane();
   const Origin& caller = CurrentOrigin();
-  call.origin = {caller.function, caller.step, ++lane.last_call, &call};
+  call.nested = caller.nested;
+  call.request = caller.request;
+  call.run = caller.run;
+  Origin& origin = call.origin;
+  origin.function = caller.function;
+  origin.step = caller.step;
+  origin.call_id = ++lane.last_call;
+  origin.call = &call;
   ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
-    call.origin.views[slot] = watch.Begin(call, writer);
+    origin.views[slot] = watch.Begin(call, writer);
+    origin.nested = !origin.views[slot].node->traits.in_pipeline;
   });
+  // A pipeline's threads work for whoever reads from it next.
+  if (origin.nested) origin.request.news = caller.request.news;
   call.start_ns = MonotonicNanoseconds();
 }
 
@@ -164,6 +192,47 @@ std::string RecordProbe(const std::string& place, const std::string& text) {
   return context;
 }
 
+void RecordLog(int severity, std::string_view file, int line, std::string_view text) {
+  // With the other fields, a piece must fit the smallest block.
+  constexpr size_t kPieceBytes = 2000, kMostPieces = 512, kLongestSource = 1500;
+  if (!AnyWatch()) return;
+  const Origin& origin = CurrentOrigin();
+  Lane& lane = OwnLane();
+  const int64_t now = MonotonicNanoseconds();
+  Fields source;
+  AddSite(source.Add("file", file).Add("line", std::to_string(line)), origin.request.site);
+  if (source.bytes().size() > kLongestSource) source = {};
+  ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
+    const CallKey key = watch.Locate(KeyOf(origin, lane, now), origin.views[slot]);
+    for (uint16_t piece = 0; piece < kMostPieces && piece * kPieceBytes <= text.size(); ++piece) {
+      Fields fields = piece ? Fields() : source;
+      writer.logs.Write(LogRecord{0, key, sizeof(LogRecord), static_cast<uint16_t>(severity), piece},
+                        fields.Add("text", text.substr(piece * kPieceBytes, kPieceBytes)).bytes());
+    }
+    if (watch.options().logs_are_news) PostNews(origin.request);
+  });
+}
+
+void RecordCopy(const Line* line, const std::string& from, const std::string& to, uint64_t bytes) {
+  if (!AnyWatch()) return;
+  const Site* site = SiteOfLine(line, "");
+  ForEachWatch(OwnLane(), [&](int, Watch& watch, Watch::Writer&) {
+    watch.copies().Add(0, site, from, to, bytes);
+  });
+}
+
+bool AnyBadBuffer() {
+  bool any = false;
+  ForEachWatch(OwnLane(), [&](int, Watch& watch, Watch::Writer&) { any |= watch.trails().any(); });
+  return any && !CurrentOrigin().nested;
+}
+
+void ReturnGradient(const void* address, const Health& health) {
+  ForEachWatch(OwnLane(), [&](int, Watch& watch, Watch::Writer&) {
+    watch.trails().Leave({nullptr, nullptr, OwnNews()}, address, health);
+  });
+}
+
 void RecordInterruption() {
   const Origin& origin = CurrentOrigin();
   const Call* call = origin.call;
@@ -176,13 +245,14 @@ void RecordInterruption() {
 }
 
 int StartWatch(WatchOptions options) {
+  OwnLane();  // anything that is logged below needs one, and taking it needs the mutex
   std::lock_guard lock(shared->mutex);
   for (int slot = 0; slot < kMaxWatches; ++slot) {
     if (watches[slot]) continue;
     auto* watch = new Watch(std::move(options), ++last_serial);
     for (const auto& [name, function] : shared->functions) NameFunction(*watch, name, function);
     watches[slot] = watch;
-    ++watch_count;
+    if (++watch_count == 1) StartListeningToLogs();
     FollowThreadPools();
     return slot;
   }
@@ -198,6 +268,7 @@ void StopWatch(int handle) {
   }
   if (--watch_count > 0) return;
   StopFollowingThreadPools();
+  StopListeningToLogs();
   // Ids stay: a call that began under this watch may still be running under the next.
   for (auto& [name, function] : shared->functions) function.calls = 0;
   shared->told_of_profiler = false;
@@ -208,8 +279,15 @@ int64_t MarkStep(int handle) {
   return WatchAt(handle).MarkStep();
 }
 
-bool EnterStep(const std::string& name) {
+void RecordDetail(int handle, const std::string& kind, const std::string& json) {
+  std::lock_guard lock(shared->mutex);
+  WatchAt(handle).table().AppendFields(RecordType::kDetail, 0,
+                                       Fields().Add("kind", kind).Add("json", json));
+}
+
+bool EnterStep(const std::string& name, const std::string& graph, const Line* line) {
   if (!AnyWatch() || CurrentOrigin().function) return false;
+  if (!graph.empty()) CurrentOrigin().request = {SiteOfLine(line, graph), nullptr, OwnNews()};
   std::lock_guard lock(shared->mutex);
   const uint32_t next_id = shared->functions.size() + 1;
   const auto added = shared->functions.try_emplace(name, Function{next_id, 0});
@@ -225,6 +303,10 @@ bool EnterStep(const std::string& name) {
   return true;
 }
 
-void LeaveStep() { CurrentOrigin().step = CurrentOrigin().function = 0; }
+void LeaveStep() {
+  Origin& origin = CurrentOrigin();
+  origin.step = origin.function = 0;
+  origin.request.site = nullptr;
+}
 
 }  // namespace tfndbg

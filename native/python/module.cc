@@ -7,6 +7,7 @@
 #include "native/abi/probe_sink.h"
 #include "native/health/health.h"
 #include "native/hook/hook.h"
+#include "native/python/interpreter.h"
 
 namespace py = pybind11;
 
@@ -36,9 +37,10 @@ bool AllFinite(const py::buffer& values, int element, size_t count, int scanner)
 }
 
 int Start(std::string folder, int level, size_t max_bytes, std::vector<std::string> ops,
-          std::vector<std::string> nodes, int64_t every, std::map<std::string, std::string> files) {
+          std::vector<std::string> nodes, int64_t every, std::map<std::string, std::string> files,
+          bool hash, bool logs_are_news) {
   try {
-    return StartWatch({folder, Level(level), max_bytes, ops, nodes, every, std::move(files)});
+    return StartWatch({folder, Level(level), max_bytes, ops, nodes, every, std::move(files), hash, logs_are_news});
   } catch (const std::system_error& error) {
     errno = error.code().value();
     PyErr_SetFromErrnoWithFilename(PyExc_OSError, folder.c_str());
@@ -58,8 +60,31 @@ PYBIND11_MODULE(_hooks, module) {
   module.def("mark_step", MarkStep);
   module.attr("probe_sink") = reinterpret_cast<uintptr_t>(ProbeSink{RecordProbe});
   module.attr("death_callback") = reinterpret_cast<uintptr_t>(RecordInterruption);
-  module.def("enter_step", EnterStep);
+  module.def("record_detail", RecordDetail);
+  module.def("record_copy", [](const std::string& from, const std::string& to, uint64_t bytes) {
+    RecordCopy(FindUsersLine().line, from, to, bytes);
+  });
+  module.def("set_vlog_level", SetVlogLevel);
+  module.def("enter_step", [](const std::string& function, const std::string& graph) {
+    return EnterStep(function, graph, graph.empty() ? nullptr : FindUsersLine().line);
+  });
   module.def("leave_step", LeaveStep);
+  module.def("enter_gradient", [](const std::string& op, py::handle inputs, py::handle outputs) {
+    EnterGradient(op, {{HandleOf(inputs, 0), HandleOf(inputs, 1)}, HandleOf(outputs, 0)});
+  });
+  module.def("leave_gradient", LeaveGradient);
+  module.def("any_bad_buffer", AnyBadBuffer);
+  module.def("return_gradient", [](const py::buffer& values, int element, size_t count) {
+    const void* address = values.request().ptr;
+    const Scanner& scanner = *SupportedScanners()[0];
+    if (scanner.all_finite(Element(element), address, count)) return;
+    ReturnGradient(address, scanner.scan(Element(element), address, count));
+  });
+  module.def("mute", Mute);
+  module.def("connect", Connect);
+  module.def("deliver_news", CallOnNews);
+  module.def("take_raised", TakeRaised);
+  module.attr("python_raised") = kPythonRaised;
 }
 
 }  // namespace tfndbg

@@ -18,6 +18,12 @@ enum class RecordType : uint16_t {
   kTensor = 6,
   kProbe = 7,
   kInterrupted = 8,  // a CallRecord in the table, of the call in which a sanitizer spoke
+  kTrail = 9,
+  kHop = 10,
+  kDetail = 11,  // a FieldsRecord with "kind" and "json"
+  kCopy = 12,
+  kLog = 13,
+  kDigest = 14,
 };
 constexpr int kRecordTypes = 32;
 constexpr uint64_t kCommitMark = 0xc0de;
@@ -104,7 +110,25 @@ struct ProbeRecord {
   uint32_t spare;
 };
 
-enum class Role : uint8_t { kOutput = 0, kInput = 1 };
+// Followed by the fields "file", "line" and "text". A long text goes on in further records.
+struct LogRecord {
+  uint64_t commit;
+  CallKey key;
+  uint32_t fields_offset;
+  uint16_t severity;  // absl::LogSeverity
+  uint16_t piece;
+};
+
+// Followed by the fields "from" and "to".
+struct CopyRecord {
+  uint64_t commit;
+  uint32_t fields_offset;
+  uint32_t node;
+  uint64_t calls, bytes;  // updated in place
+};
+
+// kVariable is what a kernel has written through the handle in that input slot.
+enum class Role : uint8_t { kOutput = 0, kInput = 1, kVariable = 2 };
 
 // Why a tensor has no health.
 enum Unread : uint8_t {
@@ -128,6 +152,50 @@ struct TensorRecord {
   Unread unread;
   int64_t dims[kStoredDims];
   Health health;
+};
+
+// A hash of the contents of the tensor whose TensorRecord has the same call, slot and role.
+struct DigestRecord {
+  uint64_t commit;
+  CallKey key;
+  uint32_t slot;
+  uint32_t role;
+  uint64_t digest;
+};
+
+// How a bad value came to the first kernel of its trail.
+enum class Source : uint32_t {
+  kComputed = 0,   // the kernel made it of finite numbers
+  kFed = 1,        // the kernel was handed it, or read it
+  kInput = 2,      // an input had it, and no kernel that was seen had made it
+  kUnwritten = 3,  // never stored
+};
+
+enum TrailFlag : uint32_t {
+  kHasNan = 1,  // the last hop is its first NaN
+  kUsed = 2,    // a kernel has computed with it
+  kLeft = 4,    // by a top-level call's result or by a variable
+};
+
+// The way of a NaN or an infinity. Its hops, and the tensors of the first and of the first NaN, are
+// stored before it.
+struct TrailRecord {
+  uint64_t commit;
+  uint32_t id;
+  uint32_t flags;
+  Source source;
+  uint32_t slot;    // for Source::kInput
+  uint32_t length;  // in kernels after the first; a long trail keeps only some as hops
+  uint32_t spare;
+  uint64_t count;  // of trails like it, updated in place
+  double witness;  // for a chain of unary ops, an input value that went bad; otherwise NaN
+};
+
+struct HopRecord {
+  uint64_t commit;
+  CallKey key;
+  uint32_t trail;
+  uint32_t spare;
 };
 
 static_assert(sizeof(TableHeader) == 256 && sizeof(RingHeader) == 512 && sizeof(NodeRecord) == 64 &&

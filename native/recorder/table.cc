@@ -8,7 +8,7 @@
 namespace tfndbg {
 namespace {
 
-// Nodes leave this much room, already on disk, so that a finding fits when they no longer do.
+// Nodes and graphs leave this much room, already on disk, so that a finding fits when they no longer do.
 constexpr size_t kRoomForFindings = 64 << 10;
 
 size_t RoundUp(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
@@ -39,7 +39,8 @@ void* Table::AppendBytes(RecordType type, const void* fixed, size_t fixed_size,
                          std::string_view rest) {
   const size_t size = RoundUp(fixed_size + rest.size(), 8);
   std::lock_guard lock(mutex_);
-  const size_t needed = used_ + size + (type == RecordType::kNode ? kRoomForFindings : 0);
+  const bool bulky = type == RecordType::kNode || type == RecordType::kDetail;
+  const size_t needed = used_ + size + (bulky ? kRoomForFindings : 0);
   if (needed > file_.capacity() ||
       file_.Reserve(std::min(RoundUp(needed, kRoomForFindings), file_.capacity())) != 0) {
     ++header().refused;

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from tfnative_dbg.cli import bazelrc, build, debugger, doctor, report, run, which
+from tfnative_dbg.cli import bazelrc, build, debugger, diff, doctor, report, run, which
 from tfnative_dbg.errors import Error, notice
 
 _REFUSED = 2
@@ -25,6 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         "build": build,
         "run": run,
         "report": report,
+        "diff": diff,
         "gdb": debugger,
         "bazelrc": bazelrc,
     }

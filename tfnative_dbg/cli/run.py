@@ -8,11 +8,25 @@ import itertools
 import sys
 from pathlib import Path
 
-from tfnative_dbg.cli.arguments import add_kernels, add_list, add_script, choice, script_command
+from tfnative_dbg.cli.arguments import (
+    add_kernels,
+    add_list,
+    add_repeatable,
+    add_script,
+    choice,
+    script_command,
+)
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.launch.parent import make_plan, run_child, shell_status
 from tfnative_dbg.recording import metadata
-from tfnative_dbg.watch.options import DEFAULT_MB, LEVELS, OFF, Options, ops_that_run_for
+from tfnative_dbg.watch.options import (
+    DEFAULT_MB,
+    LEVELS,
+    OFF,
+    Options,
+    ops_that_run_for,
+    vlog_levels,
+)
 
 _RUNS = Path("tfndbg-runs")
 _SHOWN_TENSORS = 20
@@ -25,7 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     watch.add_argument(
         "--watch",
         choices=(OFF, *LEVELS),
-        default="check",
         help="record: which kernels ran; check (default): also NaN and Inf; full: all health",
     )
     add_list(watch, "--ops", "A,B", "record only these ops")
@@ -38,6 +51,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MB",
         help="the size cap for each process (default: %(default)s)",
     )
+    watch.add_argument("--hash", action="store_true", help="hash every output, for tfndbg diff")
+    nans = parser.add_argument_group("NaNs and infinities")
+    nans.add_argument("--stop-on-nan", action="store_true", help="raise an exception at a birth")
+    add_repeatable(nans, "--allow", "OP|NODE|FILE:LINE", "a birth there is no fault")
+    nans.add_argument("--no-xla", action="store_true", help="run compiled functions op by op")
+    logs = parser.add_argument_group("C++ logs")
+    logs.add_argument("--forward-logs", action="store_true", help="also send them to logging")
+    add_list(logs, "--vlog", "FILE=LEVEL", "record the VLOG messages of these files")
     add_script(parser)
 
 
@@ -56,10 +77,25 @@ def _new_folder() -> Path:
         raise Error(f"cannot record in {_RUNS}: {error.strerror}", "use --out DIR") from error
 
 
+def _options(arguments: argparse.Namespace) -> Options:
+    return Options(
+        arguments.watch or ("full" if arguments.hash else "check"),
+        ops_that_run_for(arguments.ops),
+        arguments.nodes,
+        arguments.every,
+        arguments.max_mb,
+        stop_on_nan=arguments.stop_on_nan,
+        allow=arguments.allow,
+        xla=not arguments.no_xla,
+        hash=arguments.hash,
+        forward_logs=arguments.forward_logs,
+        vlog=vlog_levels(word.partition("=")[::2] for word in arguments.vlog),
+    )
+
+
 def main(arguments: argparse.Namespace) -> int:
     command = script_command(arguments)
-    ops = ops_that_run_for(arguments.ops)
-    options = Options(arguments.watch, ops, arguments.nodes, arguments.every, arguments.max_mb)
+    options = _options(arguments)
     if arguments.out:
         metadata.check_unused(arguments.out)
     plan = make_plan(choice(arguments), arguments.keep_optimizers, options)

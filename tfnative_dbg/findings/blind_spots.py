@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from tfnative_dbg.findings import nonfinite
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Type, Unread
 from tfnative_dbg.recording.part import Part
@@ -28,14 +29,16 @@ def _in_part(part: Part) -> Iterator[str]:
     for reason, text in _UNREAD_OUTPUTS.items():
         if ops := some_of(node.op for node in nodes if node.unread & reason):
             yield f"{text} {ops}"
-    writers = (
-        n for n in nodes if "resource" in n.dtypes("input_dtypes") and not n["output_dtypes"]
-    )
-    if ops := some_of(node.op for node in writers if node.op.startswith(("Resource", "Assign"))):
-        yield f"what {ops} wrote to variables, until it was read"
+    for failure in part.details("failure"):
+        yield f"some Python lines, after a fault of tfndbg's: {failure}"
     if filtered := sum(node.filtered_calls for node in part.nodes.values()):
         yield f"{filtered} kernel calls that the filters left out"
-    for kind, noun in ((Type.CALL, "call"), (Type.TENSOR, "tensor"), (Type.PROBE, "probe")):
+    for kind, noun in (
+        (Type.CALL, "call"),
+        (Type.TENSOR, "tensor"),
+        (Type.PROBE, "probe"),
+        (Type.LOG, "log"),
+    ):
         if dropped := part.ring.dropped(kind):
             yield f"{dropped} older {noun} records, dropped to stay within the size cap"
     if part.table.header is not None and (refused := part.table.header["refused"]):
@@ -59,4 +62,6 @@ def find(folder: Folder) -> list[str]:
         spots.append("how the run ended: it is still running, or was killed")
     for part in folder.parts if level != "off" else ():
         spots += _in_part(part)
+    if places := some_of(nonfinite.allowed(folder.parts, folder.metadata)):
+        spots.append(f"the bad values of {places}, which the allow-list let pass")
     return list(dict.fromkeys(spots))

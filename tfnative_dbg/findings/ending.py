@@ -5,6 +5,7 @@ import signal
 from tfnative_dbg.findings.finding import Finding, at_call, finding, gdb_command
 from tfnative_dbg.recording.columns import call_table
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.layout import Type
 
 _REQUESTED_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE)
 
@@ -14,18 +15,22 @@ def _failed_last_call(folder: Folder) -> Finding | None:
     for part in folder.parts:
         if (code := part.process.get("uncaught_status")) is None:
             continue
-        if len(failed := part.calls[part.calls["status"] == code]):
+        if len(
+            failed := part.ring.select(Type.CALL, lambda calls, code=code: calls["status"] == code)
+        ):
             # A function's kernel fails after the one inside it, so take the last to start.
             row, node = call_table(part, failed[-1:])[0], part.nodes[int(failed["node"][-1])]
             message = f"{row.op} failed with {row.status}"
             next_step = gdb_command(folder, row.op)
-            return finding("error", "error", message, next_step) | at_call(row, node)
+            return finding("error", "error", message, next_step) | at_call(part, row, node)
     return None
 
 
 def find(folder: Folder) -> list[Finding]:
     status = folder.metadata.get("ended", {}).get("status")
     if not status:
+        return []
+    if status > 0 and any(part.process.get("stopped_on_nan") for part in folder.parts):
         return []
     if status > 0:
         message = f"the script ended with status {status}"

@@ -2,34 +2,59 @@
 
 import math
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Records
-from tfnative_dbg.recording.part import Node, Part
+from tfnative_dbg.recording.graphs import Written
+from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Records, Role
+from tfnative_dbg.recording.node import Node
+from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.table import Row
 
 Finding = dict[str, Any]
 
+_UNKNOWN = (
+    *("op", "ran_as", "node", "device", "function", "step", "worker", "kernel", "python"),
+    *("sanitizer", "iteration", "gradient_of", "requested", "cause", "count", "kernels_to_nan"),
+)
+
 
 def finding(kind: str, severity: str, message: str, next_step: str) -> Finding:
-    unknown = ("op", "ran_as", "node", "device", "function", "step", "worker", "kernel", "python")
     stated = {"kind": kind, "severity": severity, "message": message, "next": next_step}
-    return stated | dict.fromkeys(unknown) | {"inputs": [], "outputs": [], "sanitizer": None}
+    return stated | dict.fromkeys(_UNKNOWN) | {"inputs": [], "outputs": [], "path": []}
+
+
+def command_for(metadata: Mapping[str, Any], *words: str) -> str | None:
+    """A command of ours on the recorded script, if the recording has one."""
+    script = metadata.get("command", [])[1:]
+    return shlex.join(["tfndbg", *words, *script]) if script else None
 
 
 def gdb_command(folder: Folder, op: str = "") -> str:
-    """For the recorded script, if the recording has one."""
-    script = shlex.join(folder.metadata.get("command", [])[1:]) or "SCRIPT"
-    return f"tfndbg gdb --break {op} {script}" if op else f"tfndbg gdb {script}"
+    words = ["gdb", "--break", op] if op else ["gdb"]
+    return command_for(folder.metadata, *words) or f"tfndbg {' '.join(words)} SCRIPT"
 
 
-def at_call(row: Row, node: Node) -> Finding:
+def at_node(part: Part, node: Node, written: Written | None = None) -> Finding:
     """The fields that say where a finding is."""
-    names = ("op", "ran_as", "node", "device", "function", "step", "worker")
-    kernel = {"class": node["class"] or None, "file": node["file"] or None}
-    return {name: row[name] or None for name in names} | {"kernel": kernel}
+    written = written or part.graphs.written(node)
+    return {
+        "op": written.op or None,
+        "ran_as": node["op"] or None,
+        "node": node["name"] or None,
+        "device": node["device"] or None,
+        "worker": part.name,
+        "kernel": {"class": node["class"] or None, "file": node["file"] or None},
+        "python": written.python,
+        "gradient_of": written.gradient_of,
+    }
+
+
+def at_call(part: Part, row: Row, node: Node, written: Written | None = None) -> Finding:
+    when = {"function": row.function, "step": row.step or None, "iteration": row.iteration}
+    return at_node(part, node, written) | when
 
 
 def tensor(name: str, row: Row) -> dict[str, Any]:
@@ -39,14 +64,18 @@ def tensor(name: str, row: Row) -> dict[str, Any]:
         "dtype": row.dtype,
         "shape": list(row.shape),
         "health": None if row.not_inspected else health,
+        "not_inspected": row.not_inspected,
     }
 
 
-def inputs_of(part: Part, call: Records, node: Node) -> list[dict[str, Any]]:
-    """`call` is the pinned tensors of one call."""
+def tensors_of(part: Part, call: Records, node: Node) -> Finding:
+    """`call` is the pinned tensors of one call. A written variable is among the outputs."""
     names = dict(enumerate(node.listed("arguments")))
-    rows = health_table(part, call[call["is_input"] == 1])
-    return [tensor(names.get(row.slot) or str(row.slot), row) for row in rows]
+    found: Finding = {"inputs": [], "outputs": []}
+    for role, row in zip(call["role"], health_table(part, call), strict=True):
+        name = (role != Role.OUTPUT and names.get(row.slot)) or str(row.slot)
+        found["inputs" if role == Role.INPUT else "outputs"].append(tensor(name, row))
+    return found
 
 
 FIELDS = tuple(finding("", "", "", ""))

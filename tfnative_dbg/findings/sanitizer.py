@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import PurePath
 
-from tfnative_dbg.findings.finding import Finding, at_call, finding, inputs_of
+from tfnative_dbg.findings.finding import Finding, at_call, finding, tensors_of
 from tfnative_dbg.recording.columns import call_table
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.part import Part
 
 _MOST_REPORTS = 20
@@ -83,10 +84,11 @@ def _describe(error: str, text: str, log_name: str, part: Part | None) -> Findin
     if (freed := _FREED.search(text)) and (freeing := own_frames(freed[1])):
         facts.append(f"freed at {_place(freeing[0])}")
     where: Finding = {}
-    if part is not None and len(call := part.interrupted[-1:]):
+    if part is not None and len(call := part.kept(Type.INTERRUPTED)[-1:]):
         node = part.nodes[int(call["node"][0])]
-        where = at_call(call_table(part, call)[0], node)
-        where["inputs"] = inputs_of(part, part.pinned[part.pinned["call"] == call["call"][0]], node)
+        pinned = part.kept(Type.TENSOR)
+        where = at_call(part, call_table(part, call)[0], node)
+        where |= tensors_of(part, pinned[pinned["call"] == call["call"][0]], node)
     message = error + (f", in {where['op']}" if where.get("op") else "")
     message += f" at {_place(frames[0])}" if frames else ""
     next_step = (

@@ -5,7 +5,8 @@ from typing import Any
 from tfnative_dbg.findings.blind_spots import some_of
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.names import asked_op
-from tfnative_dbg.recording.part import Node, Part
+from tfnative_dbg.recording.node import Node
+from tfnative_dbg.recording.part import Part
 
 
 def _calls(part: Part, swap: dict[str, Any]) -> int | None:

@@ -17,7 +17,7 @@ from tfnative_dbg.kernels import sanitizers
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.choice import Choice
 from tfnative_dbg.watch import hooks
-from tfnative_dbg.watch.options import OFF, Options
+from tfnative_dbg.watch.options import OFF, VMODULE, Options, vmodule
 
 _BOOTSTRAP = Path(__file__).with_name("bootstrap")
 
@@ -43,6 +43,9 @@ class Plan:
         }
         path = os.pathsep.join(filter(None, [str(_BOOTSTRAP), os.environ.get("PYTHONPATH")]))
         variables = {settings.PLAN: json.dumps(plan), "PYTHONPATH": path}
+        if self.options.vlog:
+            levels = vmodule(self.options.vlog), os.environ.get(VMODULE)
+            variables[VMODULE] = ",".join(filter(None, levels))
         needed = {*self.sanitize, *(name for each in self.libraries for name in each.sanitize)}
         variables |= sanitizers.variables(needed, recording)
         # A relative one would move if the script changed folder.

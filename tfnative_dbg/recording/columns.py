@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfnative_dbg.recording import layout
-from tfnative_dbg.recording.layout import Records, Type, Unread
+from tfnative_dbg.recording.layout import Records, Role, Type, Unread
 from tfnative_dbg.recording.names import dtype_name
 from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.table import Table, objects
@@ -43,13 +43,15 @@ def _shapes(records: Records) -> NDArray[Any]:
     return _looked_up(packed.view(f"V{packed.itemsize * packed.shape[1]}").ravel(), shape)[0]
 
 
-def _call_columns(part: Part, records: Records) -> dict[str, NDArray[Any]]:
-    op, ran_as, node, device = _looked_up(
+def call_columns(part: Part, records: Records) -> dict[str, NDArray[Any]]:
+    op, ran_as, node, device, python, in_loop = _looked_up(
         records["node"],
         lambda node: part.nodes[node].op,
         lambda node: part.nodes[node]["op"],
         lambda node: part.nodes[node]["name"],
         lambda node: part.nodes[node]["device"],
+        lambda node: part.graphs.written(part.nodes[node]).python,
+        lambda node: bool(part.nodes[node]["in_loop"]),
     )
     return {
         "op": op,
@@ -62,17 +64,19 @@ def _call_columns(part: Part, records: Records) -> dict[str, NDArray[Any]]:
         "thread": records["thread"],
         "call": records["call"],
         "time_ns": records["time_ns"] + part.clock_offset,
+        "python": python,
+        "iteration": np.where(in_loop.astype(bool), records["iteration"].astype(object), None),
     }
 
 
 def call_table(part: Part, records: Records) -> Table:
     status = _looked_up(records["status"], _STATUS_NAMES.get)[0]
     more = {"duration_ns": records["duration_ns"], "status": status}
-    return Table(_call_columns(part, records) | more)
+    return Table(call_columns(part, records) | more)
 
 
 def probe_table(part: Part) -> Table:
-    found = part.ring.records_with_fields(Type.PROBE)
+    found = part.ring.new_records_with_fields(Type.PROBE)
     records = np.array([record for record, _ in found], layout.RECORDS[Type.PROBE])
     places = [fields.get("place", "").rpartition(":") for _, fields in found]
     described = {
@@ -80,17 +84,18 @@ def probe_table(part: Part) -> Table:
         "line": np.array([int(line) if line.isdecimal() else 0 for _, _, line in places], np.int64),
         "text": objects([fields.get("text", "") for _, fields in found]),
     }
-    return Table(described | _call_columns(part, records))
+    return Table(described | call_columns(part, records))
 
 
 def health_table(part: Part, records: Records) -> Table:
     unread = records["unread"] != 0
     described = {
         "slot": records["slot"],
+        "variable": records["role"] == Role.VARIABLE,
         "dtype": _looked_up(records["dtype"], dtype_name)[0],
         "shape": _shapes(records),
         "not_inspected": _looked_up(records["unread"], UNREAD_REASONS.get)[0],
     }
     counts = {name: records[name] for name in layout.COUNTS}
     moments = {name: np.where(unread, np.nan, records[name]) for name in layout.MOMENTS}
-    return Table(_call_columns(part, records) | described | counts | moments)
+    return Table(call_columns(part, records) | described | counts | moments)

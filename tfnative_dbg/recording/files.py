@@ -2,9 +2,10 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from tfnative_dbg.recording import layout
 from tfnative_dbg.recording.layout import Records
 
 _COMMIT = struct.Struct("<IHH")
+_BATCH_BLOCKS = 64
+_Found = TypeVar("_Found")
 
 
 def _read(path: Path, offset: int, size: int | None = None) -> bytes:
@@ -88,21 +91,29 @@ def _whole_records(block: bytes, kind: int) -> Records:
     return records if whole.all() else records[: whole.argmin()]
 
 
+def _joined(pieces: list[Records], kind: int) -> Records:
+    dtype = layout.RECORDS[kind]
+    # NumPy copies records field by field, and plain bytes many times as fast.
+    plain = [piece.view(f"V{dtype.itemsize}") for piece in (np.empty(0, dtype), *pieces)]
+    return np.concatenate(plain).view(dtype)
+
+
 class RingFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.header = _header(path, layout.RING_HEADER, b"TFNDBGEV")
-        # By a block's sequence number: how many records were read, or None once it was full.
-        self._read: dict[int, int | None] = {}
+        # By type and by a block's sequence number: how much was read, or None once it was full.
+        self._read: dict[int, dict[int, int | None]] = defaultdict(dict)
 
     def _directory(self) -> Records:
         size = int(self.header["block_count"]) * layout.BLOCK_ENTRY.itemsize
         data = _read(self._path, layout.RING_HEADER.itemsize, size)
         return np.frombuffer(data, layout.BLOCK_ENTRY, len(data) // layout.BLOCK_ENTRY.itemsize)
 
-    def _block(self, index: int | np.integer[Any]) -> bytes:
+    def _block(self, index: int, start: int = 0, most: int = 1 << 30) -> bytes:
         size = int(self.header["block_bytes"])
-        return _read(self._path, int(self.header["data_offset"]) + int(index) * size, size)
+        offset = int(self.header["data_offset"]) + index * size + start
+        return _read(self._path, offset, min(size - start, most)) if start < size else b""
 
     def is_cut(self) -> bool:
         if self.header is None:
@@ -111,43 +122,73 @@ class RingFile:
         used = np.flatnonzero(directory["sequence"])
         if len(directory) < self.header["block_count"]:
             return True
-        return bool(len(used) and len(self._block(used[-1])) < self.header["block_bytes"])
+        return bool(len(used) and len(self._block(int(used[-1]))) < self.header["block_bytes"])
+
+    def _blocks_of(self, kind: int) -> list[tuple[int, int]]:
+        """The sequence number and the index of each, oldest first."""
+        if self.header is None:
+            return []
+        directory = self._directory()
+        indices = np.flatnonzero((directory["type"] == kind) & (directory["sequence"] > 0))
+        return sorted(zip(directory["sequence"][indices].tolist(), indices.tolist(), strict=True))
+
+    def _intact(self, found: dict[int, _Found], kind: int) -> list[_Found]:
+        """A block that was reused meanwhile may be half old and half new. The writer counted it."""
+        intact = dict(self._blocks_of(kind)) if found else {}
+        return [records for sequence, records in found.items() if sequence in intact]
+
+    def _unread_blocks(self, kind: int) -> Iterator[tuple[int, int, int]]:
+        blocks, read = self._blocks_of(kind), self._read[kind]
+        self._read[kind] = {sequence: read.get(sequence, 0) for sequence, _ in blocks}
+        for sequence, index in blocks:
+            if (start := self._read[kind][sequence]) is not None:
+                yield sequence, index, start
+
+    def _records_in(self, index: int, kind: int) -> Records:
+        records = _whole_records(self._block(index), kind)
+        # Read again, as in TableFile.
+        return _whole_records(self._block(index), kind)[: len(records)]
 
     def new_records(self, kind: int) -> Records:
         """The records of a type that have not been read yet, oldest first."""
-        found = {-1: np.empty(0, layout.RECORDS[kind])}
-        if self.header is None:
-            return found[-1]
-        directory, size = self._directory(), int(self.header["block_bytes"])
-        progress = {
-            sequence: self._read.get(sequence, 0) for sequence in directory["sequence"].tolist()
-        }
-        for index in np.flatnonzero((directory["type"] == kind) & (directory["sequence"] > 0)):
-            sequence = int(directory["sequence"][index])
-            if (start := progress[sequence]) is None:
-                continue
-            count = len(_whole_records(self._block(index), kind))
-            # Read again, as in TableFile.
-            records = found[sequence] = _whole_records(self._block(index), kind)[start:count]
-            full = len(records) and (count + 1) * int(records["size"][0]) > size
-            progress[sequence] = None if full else count
-        self._read = progress
-        # A block that was reused meanwhile may be half old and half new. The writer counted it.
-        intact = {-1, *self._directory()["sequence"].tolist()}
-        records = np.concatenate([found[sequence] for sequence in found if sequence in intact])
+        found = {}
+        for sequence, index, start in self._unread_blocks(kind):
+            records = self._records_in(index, kind)
+            found[sequence] = records[start:]
+            room = self.header["block_bytes"] // records["size"][0] if len(records) else 1
+            self._read[kind][sequence] = None if len(records) == room else len(records)
+        records = _joined(self._intact(found, kind), kind)
         return records[np.argsort(records["time_ns"], kind="stable")]
 
-    def records_with_fields(self, kind: int) -> list[tuple[Any, dict[str, str]]]:
-        """All the records of a type whose size varies, oldest first."""
-        if self.header is None:
-            return []
-        found = [
-            (record, fields)
-            for index in np.flatnonzero(self._directory()["type"] == kind)
-            for stored, record, fields in _with_fields(self._block(index))
-            if stored == kind
-        ]
-        return sorted(found, key=lambda pair: int(pair[0]["time_ns"]))
+    def batches(self, kind: int) -> Iterator[Records]:
+        """All the records of a type, a few megabytes at a time, and only roughly in order."""
+        blocks = self._blocks_of(kind)
+        for start in range(0, len(blocks), _BATCH_BLOCKS):
+            some = blocks[start : start + _BATCH_BLOCKS]
+            found = [(sequence, index, self._records_in(index, kind)) for sequence, index in some]
+            yield _joined([each for *block, each in found if self._is_still(*block)], kind)
+
+    def _is_still(self, sequence: int, index: int) -> bool:
+        offset = layout.RING_HEADER.itemsize + index * layout.BLOCK_ENTRY.itemsize
+        return int.from_bytes(_read(self._path, offset, 8), "little") == sequence
+
+    def select(self, kind: int, wanted: Callable[[Records], Any]) -> Records:
+        """The records for which `wanted` gives true, oldest first."""
+        records = _joined([batch[wanted(batch)] for batch in self.batches(kind)], kind)
+        return records[np.argsort(records["time_ns"], kind="stable")]
+
+    def new_records_with_fields(self, kind: int) -> list[tuple[Any, dict[str, str]]]:
+        """As new_records, for a type whose size varies."""
+        found = {}
+        for sequence, index, start in self._unread_blocks(kind):
+            if not any(self._block(index, start, _COMMIT.size)):
+                continue
+            end = sum(size for *_, size in _extent(self._block(index, start)))
+            stored = _with_fields(self._block(index, start)[:end])
+            found[sequence] = [(record, fields) for each, record, fields in stored if each == kind]
+            self._read[kind][sequence] = start + end
+        pairs = [pair for block in self._intact(found, kind) for pair in block]
+        return sorted(pairs, key=lambda pair: int(pair[0]["time_ns"]))
 
     def dropped(self, kind: int) -> int:
         return 0 if self.header is None else int(self.header["dropped"][kind])

@@ -23,6 +23,30 @@ class Type(enum.IntEnum):
     TENSOR = 6
     PROBE = 7
     INTERRUPTED = 8
+    TRAIL = 9
+    HOP = 10
+    DETAIL = 11
+    COPY = 12
+    LOG = 13
+    DIGEST = 14
+
+
+class Role(enum.IntEnum):
+    OUTPUT = 0
+    INPUT = 1
+    VARIABLE = 2
+
+
+class Source(enum.IntEnum):
+    COMPUTED = 0
+    FED = 1
+    INPUT = 2
+
+
+class TrailFlag(enum.IntFlag):
+    HAS_NAN = 1
+    USED = 2
+    LEFT = 4
 
 
 class Unread(enum.IntFlag):
@@ -70,11 +94,26 @@ RECORDS: dict[int, np.dtype[Any]] = {
     Type.CALL: _CALL,
     Type.INTERRUPTED: _CALL,
     Type.PROBE: np.dtype([*_KEY, *_fields("<u4", "fields_offset", "spare")]),
+    Type.TRAIL: np.dtype(
+        [
+            *_COMMIT,
+            *_fields("<u4", "id", "flags", "source", "slot", "length", "spare"),
+            ("count", "<u8"),
+            ("witness", "<f8"),
+        ]
+    ),
+    Type.HOP: np.dtype([*_KEY, *_fields("<u4", "trail", "spare")]),
+    Type.DETAIL: np.dtype(_WITH_FIELDS),
+    Type.COPY: np.dtype(
+        [*_COMMIT, *_fields("<u4", "fields_offset", "node"), *_fields("<u8", "calls", "bytes")]
+    ),
+    Type.LOG: np.dtype([*_KEY, ("fields_offset", "<u4"), *_fields("<u2", "severity", "piece")]),
+    Type.DIGEST: np.dtype([*_KEY, *_fields("<u4", "slot", "role"), ("digest", "<u8")]),
     Type.TENSOR: np.dtype(
         [
             *_KEY,
             ("slot", "<u4"),
-            *_fields("u1", "dtype", "rank", "is_input", "unread"),
+            *_fields("u1", "dtype", "rank", "role", "unread"),
             ("dims", "<i8", STORED_DIMS),
             *_fields("<i8", *COUNTS),
             *_fields("<f8", *MOMENTS),

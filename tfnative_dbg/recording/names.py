@@ -23,6 +23,10 @@ def asked_op(ran_as: str) -> str:
     return _STAND_IN.sub("", ran_as)
 
 
+def short_device(device: str) -> str:
+    return device.removeprefix("/job:localhost/replica:0/task:0").replace("/device:", "/")
+
+
 def function_name(trace: str) -> str:
     """All traces of one Python function share its name."""
     found = _TRACE.fullmatch(trace)

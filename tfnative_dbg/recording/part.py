@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,38 +11,9 @@ import numpy as np
 
 from tfnative_dbg.recording import layout, metadata
 from tfnative_dbg.recording.files import RingFile, TableFile
+from tfnative_dbg.recording.graphs import Graphs
 from tfnative_dbg.recording.layout import Records, Type
-from tfnative_dbg.recording.names import asked_op, dtype_name
-
-
-@dataclass(frozen=True)
-class Node:
-    """A kernel, with its totals. The empty one stands for those that found the table full."""
-
-    fields: dict[str, str] = field(default_factory=dict)
-    calls: int = 0
-    filtered_calls: int = 0
-    failed_calls: int = 0
-    nonfinite_calls: int = 0
-    total_ns: int = 0
-    unread: int = 0
-
-    def __getitem__(self, key: str) -> str:
-        return self.fields.get(key, "")
-
-    def listed(self, key: str) -> list[str]:
-        return self[key].split("\n") if self[key] else []
-
-    @property
-    def op(self) -> str:
-        return asked_op(self["op"])
-
-    @property
-    def is_xla(self) -> bool:
-        return "::Xla" in self["class"] and "XlaCompileOp" not in self["class"]
-
-    def dtypes(self, key: str) -> list[str]:
-        return [dtype_name(int(number)) for number in self.listed(key) if number.isdecimal()]
+from tfnative_dbg.recording.node import Node
 
 
 class Part:
@@ -58,7 +28,11 @@ class Part:
         self.notes: list[str] = []
         # Added to a monotonic time, this gives the time since 1970.
         self.clock_offset = 0
-        self._kept: dict[int, list[Any]] = defaultdict(list)
+        self.graphs = Graphs()
+        self.graphs_that_ran: set[str] = set()
+        self.copies: list[tuple[Any, dict[str, str]]] = []
+        self._kept: dict[int, bytearray] = defaultdict(bytearray)
+        self._details: dict[str, list[str]] = defaultdict(list)
         self.read_table()
 
     def read_table(self) -> None:
@@ -67,6 +41,13 @@ class Part:
             if kind == Type.NODE:
                 totals = (int(record[name]) for name in layout.NODE_TOTALS)
                 self.nodes[int(record["id"])] = Node(fields, *totals)
+                self.graphs_that_ran.add(fields.get("graph", ""))
+            elif kind == Type.DETAIL and fields.get("kind") == "graph":
+                self.graphs.add(fields["json"])
+            elif kind == Type.DETAIL:
+                self._details[fields.get("kind", "")].append(fields.get("json", "null"))
+            elif kind == Type.COPY:
+                self.copies.append((record, fields))
             elif kind == Type.FUNCTION:
                 self.functions[int(record["id"])] = fields.get("name", "")
             elif kind == Type.NOTE:
@@ -74,17 +55,14 @@ class Part:
             elif kind == Type.CLOCK and not self.clock_offset:
                 self.clock_offset = int(record["realtime_ns"]) - int(record["monotonic_ns"])
             else:
-                self._kept[kind].append(record)
+                self._kept[kind] += record.tobytes()
 
-    @property
-    def pinned(self) -> Records:
-        """The tensors of each node's first call with an infinity, and of its first with a NaN."""
-        return np.array(self._kept[Type.TENSOR], layout.RECORDS[Type.TENSOR])
+    def kept(self, kind: int, skip: int = 0) -> Records:
+        """The table's records of a type that has no fields."""
+        return np.frombuffer(bytes(self._kept[kind]), layout.RECORDS[kind])[skip:]
 
-    @property
-    def interrupted(self) -> Records:
-        """The call in which a sanitizer ended the process. Its inputs are among the pinned."""
-        return np.array(self._kept[Type.INTERRUPTED], layout.RECORDS[Type.INTERRUPTED])
+    def details(self, kind: str) -> list[Any]:
+        return [json.loads(text) for text in self._details[kind]]
 
     @functools.cached_property
     def calls(self) -> Records:

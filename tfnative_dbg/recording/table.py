@@ -1,12 +1,17 @@
 """Rows by columns, with no need of pandas."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.recording import exports
+
+_SHOWN_ROWS = 100
 
 
 def objects(values: Sequence[Any]) -> NDArray[Any]:
@@ -42,7 +47,7 @@ class Table:
             return self._columns[key]
         if isinstance(key, int | np.integer):
             return Row({name: column.item(key) for name, column in self._columns.items()})
-        return Table({name: column[key] for name, column in self._columns.items()})
+        return type(self)({name: column[key] for name, column in self._columns.items()})
 
     def __iter__(self) -> Iterator[Row]:
         return (self[index] for index in range(len(self)))
@@ -56,6 +61,24 @@ class Table:
         except ImportError:
             raise Error("to_pandas() needs pandas", "pip install pandas") from None
         return pandas.DataFrame(self._columns)
+
+    def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
+        return _saved(exports.as_csv(self.columns, self), path)
+
+    def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
+        return _saved(exports.as_json(self), path)
+
+    def _repr_html_(self) -> str:
+        return exports.as_html(self.columns, self[:_SHOWN_ROWS], max(len(self) - _SHOWN_ROWS, 0))
+
+
+def _saved(text: str, path: str | os.PathLike[str] | None) -> str:
+    try:
+        if path is not None:
+            Path(path).write_text(text, "utf-8", "backslashreplace", newline="")
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}", "choose another file") from error
+    return text
 
 
 def merge_by_time(tables: Sequence[Table]) -> Table:

@@ -8,6 +8,20 @@ from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.table import Table, objects
 from tfnative_dbg.report import summary
 
+_SHOWN_TENSORS = 20
+
+
+class Findings(Table):
+    def __str__(self) -> str:
+        from tfnative_dbg.report.findings import finding_text
+
+        return "\n\n".join(map(finding_text, self)) or "no findings"
+
+    def _repr_html_(self) -> str:
+        from tfnative_dbg.report.findings import findings_html
+
+        return findings_html(list(self))
+
 
 class Recording:
     """Each method reads the folder afresh, so it can follow a run that is still going."""
@@ -15,26 +29,47 @@ class Recording:
     def __init__(self, path: Path) -> None:
         self.path = path
 
+    def _folder(self) -> Folder:
+        return Folder(self.path)
+
     def health(self) -> Table:
         """A row for each recorded output, oldest first."""
-        return Folder(self.path).health()
+        return self._folder().health()
 
     def calls(self) -> Table:
         """A row for each finished kernel call, in the order that they started."""
-        return Folder(self.path).calls()
+        return self._folder().calls()
 
     def probes(self) -> Table:
         """A row for each line that a probe printed, oldest first."""
-        return Folder(self.path).probes()
+        return self._folder().probes()
+
+    def history(self, name: str) -> Table:
+        """The health rows of one node, op or FILE:LINE, oldest first."""
+        return self._folder().history(name)
+
+    def placements(self) -> Table:
+        """A row for each node that ran, and for each copy between devices."""
+        return self._folder().placements()
+
+    def logs(self) -> Table:
+        """A row for each of TensorFlow's C++ messages, oldest first."""
+        return self._folder().logs()
 
     def findings(self) -> Table:
         """The findings of the report, the one to blame first."""
-        found = summary.findings(Folder(self.path))
-        return Table({name: objects([finding[name] for finding in found]) for name in FIELDS})
+        found = summary.findings(self._folder())
+        return Findings({name: objects([finding[name] for finding in found]) for name in FIELDS})
 
     def not_inspected(self) -> list[str]:
         """What the recording says nothing about, and why."""
-        return blind_spots.find(Folder(self.path))
+        return blind_spots.find(self._folder())
 
     def __repr__(self) -> str:
         return f"<Recording in {self.path}>"
+
+    def _repr_html_(self) -> str:
+        from tfnative_dbg.report.terminal import report_text
+        from tfnative_dbg.report.text import as_html
+
+        return as_html(report_text(self._folder(), _SHOWN_TENSORS))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfnative_dbg.findings import blind_spots, ending, nonfinite, sanitizer, swapped
+from tfnative_dbg.findings import blind_spots, ending, nonfinite, placement, sanitizer, swapped
 from tfnative_dbg.findings.finding import Finding
 from tfnative_dbg.recording.folder import Folder
 
@@ -12,17 +12,21 @@ _FORMAT = 1
 def findings(folder: Folder) -> list[Finding]:
     """The one to blame is first."""
     # A sanitizer ends the process itself.
-    found = [*(sanitizer.find(folder) or ending.find(folder)), *nonfinite.find(folder)]
+    ended, placed = sanitizer.find(folder) or ending.find(folder), placement.find(folder)
+    if any(found["severity"] == "error" for found in placed):
+        ended = [found for found in ended if found["kind"] != "error"]
+    found = [*ended, *nonfinite.find(folder.parts, folder.metadata), *placed]
     # A script that merely fails may have done so because of the NaN.
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))
 
 
 def summarize(folder: Folder) -> dict[str, Any]:
     found = findings(folder)
+    outcome = next((f["kind"] for f in found if f["severity"] == "error"), "ok")
     switched_off = (said for part in folder.parts for said in part.process.get("switched_off", []))
     return {
         "format": _FORMAT,
-        "outcome": next((f["kind"] for f in found if f["severity"] == "error"), "ok"),
+        "outcome": "error" if outcome == "placement" else outcome,
         "kernels_seen": sum(part.kernels_seen for part in folder.parts),
         "swapped": swapped.find(folder),
         "switched_off": list(dict.fromkeys(switched_off)),

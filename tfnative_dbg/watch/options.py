@@ -1,8 +1,9 @@
 """What a watch records."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.kernels.catalog import load_catalog
@@ -12,6 +13,7 @@ from tfnative_dbg.recording.names import asked_op
 LEVELS = ("record", "check", "full")
 OFF = "off"
 DEFAULT_MB = 256
+VMODULE = "TF_CPP_VMODULE"
 _LARGEST_MB = 1_000_000
 
 
@@ -22,6 +24,12 @@ class Options:
     nodes: Sequence[str] = ()
     every: int = 1
     max_mb: float = DEFAULT_MB
+    stop_on_nan: bool = False
+    allow: Sequence[str] = ()
+    xla: bool = True
+    hash: bool = False
+    forward_logs: bool = False
+    vlog: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.level not in (OFF, *LEVELS):
@@ -32,6 +40,29 @@ class Options:
             raise Error(
                 f"a recording cannot be capped at {self.max_mb} MB", f"use 1 to {_LARGEST_MB}"
             )
+        needs = (
+            (self.stop_on_nan, "stopping on a NaN", LEVELS[1:]),
+            (self.hash, "hashing", LEVELS[2:]),
+            (self.forward_logs or not self.xla, "forwarding logs, or leaving XLA out,", LEVELS),
+        )
+        for wanted, what, levels in needs:
+            if wanted and self.level not in levels:
+                raise Error(f"{what} is not possible at level {self.level}", f"use {levels[0]}")
+
+
+def vlog_levels(pairs: Iterable[tuple[str, object]]) -> dict[str, int]:
+    """By the pattern that Abseil matches: a file's name without its folder and its suffix."""
+    levels = {}
+    for file, level in pairs:
+        pattern = PurePath(file).name.partition(".")[0]
+        if not (re.fullmatch(r"[\w*?-]+", pattern) and re.fullmatch(r"[0-9]{1,3}", str(level))):
+            raise Error(f"{file}={level} is not a VLOG level", "write it as in executor.cc=2")
+        levels[pattern] = int(str(level))
+    return levels
+
+
+def vmodule(levels: Mapping[str, int]) -> str:
+    return ",".join(f"{pattern}={level}" for pattern, level in levels.items())
 
 
 def ops_that_run_for(names: Sequence[str]) -> list[str]:

@@ -15,11 +15,15 @@ def main(module: str, scratch: str) -> None:
     import tensorflow as tf
 
     from tfnative_dbg import _hooks
+    from tfnative_dbg.watch import taps
 
     devices = _hooks.hook_devices()
+    taps.connect()
     with tempfile.TemporaryDirectory(dir=scratch) as folder, tf.device("CPU:0"):
         values, level = tf.constant([1.0, 2.0, 0.0]), LEVELS.index("full")
-        handle = _hooks.start_watch(os.fsencode(folder), level, 1 << 20, ["Neg"], [], 1, {})
+        handle = _hooks.start_watch(
+            os.fsencode(folder), level, 1 << 20, ["Neg"], [], 1, {}, False, False
+        )
         tf.raw_ops.Neg(x=values)
         _hooks.stop_watch(handle)
         seen = Part(Path(folder)).tensors

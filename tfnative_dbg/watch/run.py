@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.table import Table
 from tfnative_dbg.report.recording import Recording
 from tfnative_dbg.watch import hooks
@@ -55,13 +56,24 @@ class Run(Recording):
             raise Error("this watch has ended", "call step() inside the `with dbg.watch()` block")
         return _hooks.mark_step(self._writer.handle)
 
+    def _folder(self) -> Folder:
+        if self._running and self._writer.observer:
+            from tfnative_dbg.watch.observer import muted
+
+            with muted():
+                self._writer.observer.catch_up()
+        return super()._folder()
+
     def stop(self) -> None:
         """Ends the watch. Raises what `on_health` raised, if anything."""
+        self._stop(None)
+
+    def _stop(self, uncaught: BaseException | None) -> None:
         if not self._running:
             return
         self._running = False
         atexit.unregister(self.stop)
-        self._writer.stop()
+        self._writer.stop(uncaught)
         if os.getpid() != self._owner:
             return
         # On a full disk, the report will say that the end is unknown.
@@ -71,9 +83,12 @@ class Run(Recording):
             self._feed.stop()
             if self._feed.failure:
                 raise self._feed.failure
+        # For a birth on a thread of TensorFlow's, after which no op ran.
+        if self._writer.observer and uncaught is None:
+            self._writer.observer.stop_on_nan()
 
     def __enter__(self) -> "Run":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.stop()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._stop(error)

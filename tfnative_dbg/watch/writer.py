@@ -5,19 +5,24 @@ import platform
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
 from tfnative_dbg.environment.wheel import find_wheel
-from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.errors import Error, NonFiniteError, notice
 from tfnative_dbg.kernels import sanitizers, swap
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.loaded import LoadedLibrary
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.options import LEVELS, OFF, Options
+from tfnative_dbg.watch.patches import Patches
 
+if TYPE_CHECKING:
+    from tfnative_dbg.watch.observer import Observer
+
+_LONGEST_MESSAGE = 20_000
 _writers: list["PartWriter"] = []
 
 
@@ -34,32 +39,47 @@ class PartWriter:
 
     def __init__(self, recording: Path, options: Options) -> None:
         self._recording, self._options = recording, options
-        self._start()
+        self._uncaught: BaseException | None = None
+        with Patches() as patches:
+            if options.level != OFF:
+                self._tap(patches)
+            self._start()
+            self._patches = patches.pop_all()
         _writers.append(self)
+
+    def _tap(self, patches: Patches) -> None:
+        from tfnative_dbg.watch import logs, taps, xla
+
+        try:
+            taps.connect()
+        except RuntimeError as error:
+            raise hooks.refusal(str(error)) from None
+        taps.hold(patches)
+        logs.set_vlog_levels(patches, self._options.vlog)
+        if not self._options.xla:
+            xla.switch_off(patches)
 
     def _start(self) -> None:
         # The calls of each rebuilt op from before this part.
         self._calls_before: dict[tuple[LoadedLibrary, str], int] = {}
         self._switched_off: list[str] = []
         self.handle: int | None = None
+        self.observer: Observer | None = None
         try:
             self.folder = Path(tempfile.mkdtemp("", f"process-{os.getpid()}-", self._recording))
             self.folder.chmod(self._recording.stat().st_mode)
             self._describe()
             if self._options.level != OFF:
+                from tfnative_dbg.watch import observer
+
                 self.handle = self._start_hook()
+                self.observer = observer.Observer(self.folder, self.handle, self._options)
         except OSError as error:
             raise metadata.unwritable(self._recording, error) from error
 
     def _start_hook(self) -> int:
         from tfnative_dbg import _hooks
-        from tfnative_dbg.watch.steps import count_steps
 
-        try:
-            _hooks.hook_devices()
-        except RuntimeError as error:
-            raise hooks.refusal(str(error)) from None
-        count_steps()
         options = self._options
         try:
             return _hooks.start_watch(
@@ -70,6 +90,8 @@ class PartWriter:
                 list(options.nodes),
                 options.every,
                 load_catalog().source_files,
+                options.hash,
+                options.forward_logs,
             )
         except ValueError as error:
             raise Error(str(error), "end one of them first") from None
@@ -103,8 +125,11 @@ class PartWriter:
                 for (library, op), before in self._calls_before.items()
             ],
         }
-        if isinstance(uncaught := getattr(sys, "last_value", None), tf.errors.OpError):
+        uncaught = self._uncaught or getattr(sys, "last_value", None)
+        if isinstance(uncaught, tf.errors.OpError):
             process["uncaught_status"] = uncaught.error_code
+            process["uncaught_message"] = uncaught.message[:_LONGEST_MESSAGE]
+        process["stopped_on_nan"] = isinstance(uncaught, NonFiniteError)
         metadata.write(self.folder / metadata.PROCESS, process)
 
     def describe(self, final: bool = False) -> None:
@@ -113,16 +138,21 @@ class PartWriter:
         except OSError as error:
             notice(f"could not update {self.folder}: {error.strerror}")
 
-    def stop(self) -> None:
+    def stop(self, uncaught: BaseException | None = None) -> None:
         if self not in _writers:
             return
         _writers.remove(self)
+        self._uncaught = uncaught
+        self._patches.close()
+        if self.observer:
+            self.observer.stop()
         if self.handle is not None:
             from tfnative_dbg import _hooks
 
             _hooks.stop_watch(self.handle)
             self.handle = None
         self.describe(final=True)
+        self._uncaught = None
 
 
 def _describe_all() -> None:
@@ -133,6 +163,8 @@ def _describe_all() -> None:
 def _restart_in_child() -> None:
     """The native side has let go of the parent's files."""
     for writer in _writers:
+        if writer.observer:
+            writer.observer.abandon()
         try:
             writer._start()
         except Error as error:

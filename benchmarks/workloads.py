@@ -1,0 +1,56 @@
+"""Four training steps. Each function returns a step of a model of its own."""
+
+from collections.abc import Callable
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+Step = Callable[[], object]
+
+
+def eager() -> Step:
+    x = tf.ones([4, 4])
+    return lambda: [tf.raw_ops.Mul(x=x, y=x) for _ in range(200)]
+
+
+def _training(model: keras.Model, batch_size: int) -> Step:
+    optimizer, batch = (
+        keras.optimizers.Adam(),
+        tf.random.normal([batch_size, *model.input_shape[1:]]),
+    )
+    targets = tf.random.normal(model(batch).shape)
+
+    @tf.function
+    def step() -> None:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(batch) - targets))
+        optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+
+    return step
+
+
+def mlp() -> Step:
+    stack = [layers.Dense(256, "relu"), layers.Dense(256, "relu"), layers.Dense(10)]
+    return _training(keras.Sequential([keras.Input((784,)), *stack]), 128)
+
+
+def cnn() -> Step:
+    stack = [layers.Conv2D(32, 3, activation="relu"), layers.MaxPool2D()]
+    stack += [layers.Conv2D(64, 3, activation="relu"), layers.Flatten(), layers.Dense(10)]
+    return _training(keras.Sequential([keras.Input((28, 28, 1)), *stack]), 32)
+
+
+def transformer() -> Step:
+    tokens = keras.Input((64, 128))
+    x = layers.LayerNormalization()(tokens + layers.MultiHeadAttention(4, 32)(tokens, tokens))
+    x = layers.LayerNormalization()(x + layers.Dense(128)(layers.Dense(512, "relu")(x)))
+    return _training(keras.Model(tokens, x), 8)
+
+
+WORKLOADS = {
+    "eager: 200 ops on 4x4": eager,
+    "MLP 784-256-256-10, batch 128, Adam": mlp,
+    "CNN, two convolutions, 32x28x28": cnn,
+    "transformer block, 8x64x128, 4 heads": transformer,
+}

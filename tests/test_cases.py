@@ -1,0 +1,83 @@
+"""Failures that users reported, as scripts."""
+
+import runpy
+
+import pytest
+import tensorflow as tf
+from commands import DATA, errors, line_of
+
+import tfnative_dbg as dbg
+
+CASES = DATA / "cases"
+
+
+def _run(name):
+    runpy.run_path(str(CASES / f"{name}.py"), run_name="__main__")
+
+
+def _is_culprit(python, name):
+    file = CASES / f"{name}.py"
+    return (python.file, python.line) == (str(file), line_of(file, "<- culprit"))
+
+
+@pytest.mark.fresh
+@pytest.mark.parametrize(
+    ("name", "op"),
+    [
+        ("nan_adam_fp16", "RealDiv"),
+        ("nan_dataset_silent_audio", "Log"),
+        ("nan_fp16_mean", "Mean"),
+        ("nan_grappler_epsilon", "Log"),
+        ("nan_norm_gradient", "SqrtGrad"),
+        ("nan_pow_third_derivative", "Pow"),
+        ("nan_saved_model_silent_audio", "Log"),
+        ("nan_where_log_gradient", "Log"),
+    ],
+)
+def test_nan(name, op):
+    with dbg.watch() as run:
+        _run(name)
+    [finding] = errors(run)
+    assert (finding.op, finding.cause) == (op, "computed")
+    assert _is_culprit(finding.python, name)
+    assert all(tensor["health"] for tensor in finding.inputs)
+
+
+@pytest.mark.fresh
+def test_silent_fallback():
+    with dbg.watch() as run:
+        _run("placement_silent_cpu_fallback")
+    [finding] = run.findings()
+    assert (finding.kind, finding.severity, finding.op) == ("placement", "note", "MatMul")
+    assert finding.message.endswith("ran on /CPU:0: there is no such device, only /CPU:0")
+    assert _is_culprit(finding.python, "placement_silent_cpu_fallback")
+
+
+@pytest.mark.fresh
+def test_missing_gpu():
+    with pytest.raises(tf.errors.InvalidArgumentError), dbg.watch() as run:
+        _run("placement_missing_gpu_error")
+    [finding] = errors(run)
+    assert (finding.kind, finding.op, finding.requested) == ("placement", "MatMul", "/device:GPU:0")
+    assert _is_culprit(finding.python, "placement_missing_gpu_error")
+
+
+@pytest.mark.fresh
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("placement_kernel_warning_not_logged", "Cholesky decomposition was not successful"),
+        ("placement_log_not_captured", "Executing op _MklMatMul"),
+    ],
+)
+def test_logs_reach_python(name, text, tmp_path):
+    with (
+        (tmp_path / "out").open("w") as out,
+        pytest.MonkeyPatch.context() as patch,
+        dbg.watch(forward_logs=True) as run,
+    ):
+        patch.setattr("sys.stdout", out)
+        _run(name)
+    assert (tmp_path / "out").read_text().endswith("captured in Python: True\n")
+    [row] = [row for row in run.logs() if text in row.message]
+    assert _is_culprit(row.python, name)

@@ -1,0 +1,159 @@
+"""From a kernel that ran, back to the op that the user wrote."""
+
+import fnmatch
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+
+from tfnative_dbg.recording.node import Node, PythonLine, python_line
+
+# How Grappler and the executor's own passes name the nodes that they make of others.
+_ADDED = re.compile(
+    r"(?:^|(?<=/))ConstantFolding/"
+    r"|(?:/unary_ops_composition|/_\d+(?:__cf__\d+)?|/_const|/_inner|_recip|-folded-\d+"
+    r"|-\d+-\w+-(?:LayoutOptimizer|AutoMixedPrecision))+$"
+)
+_REWRITTEN = re.compile(r"(.*?)ArithmeticOptimizer/(.*)")
+_INLINED = re.compile(r"(then|else|body|cond|branch\d+)/_\d+/")
+# In a chain of unary ops, these cannot have been the one to overflow.
+_BOUNDED = re.compile("Abs|Ceil|Cos|Elu|Floor|Neg|Relu6?|Rint|Round|Selu|Sigmoid|Sin|Tanh")
+_FUSED_DEPTH = 8
+
+
+@dataclass(frozen=True)
+class Written:
+    """An op as the user's program made it. Only `op` is known if its graph was not described."""
+
+    op: str
+    name: str = ""
+    graph: str = ""
+    python: PythonLine | None = None
+    requested: str = ""
+    gradient_of: str | None = None
+    inputs: Sequence[str] = ()
+    calls: Mapping[str, str] = field(default_factory=dict)
+
+
+def mentions(running: str, traced: str) -> bool:
+    """Whether a function that TensorFlow specialised or fused has been named after that one."""
+    return re.search(rf"{re.escape(traced)}(?!\d)", running) is not None
+
+
+def matches(node: Node, written: Written, patterns: Sequence[str]) -> bool:
+    """Whether one is its op, its node's name or its FILE:LINE, each also as a shell pattern."""
+    names = [written.op, node["op"], node["name"], written.name]
+    if written.python:
+        parts = PurePath(written.python.file).parts
+        names += [f"{PurePath(*parts[i:])}:{written.python.line}" for i in range(len(parts))]
+    return any(
+        name == pattern or fnmatch.fnmatchcase(name, pattern)
+        for name in filter(None, names)
+        for pattern in patterns
+    )
+
+
+def producer(input_name: str) -> str:
+    return input_name.lstrip("^").partition(":")[0]
+
+
+def _first_names(name: str) -> Iterator[str]:
+    yield name
+    name = _ADDED.sub("", name)
+    yield name
+    if rewritten := _REWRITTEN.fullmatch(name):
+        scope, words = rewritten[1], rewritten[2].split("_")
+        for start in range(1, len(words)):
+            yield from _first_names(scope + "_".join(words[start:]))
+
+
+class Graphs:
+    def __init__(self) -> None:
+        self._unparsed: list[str] = []
+        self._graphs: dict[str, dict[str, Written]] = {}
+        self._behind: dict[str, list[str]] = {}
+
+    def add(self, description: str) -> None:
+        self._unparsed.append(description)
+
+    def _parse(self) -> None:
+        for description in map(json.loads, self._unparsed):
+            graph = description["name"]
+            lines: list[Any] = [*(python_line(*line) for line in description["lines"]), None]
+            self._graphs.setdefault(graph, {}).update(
+                (name, Written(op, name, graph, lines[line], device, gradient_of, inputs, calls))
+                for name, (op, inputs, device, line, gradient_of, calls, *_) in description[
+                    "nodes"
+                ].items()
+            )
+            self._behind.clear()
+        self._unparsed.clear()
+
+    def _inlined(self, graph: str, name: str) -> Written | None:
+        nodes = self._graphs.get(graph, {})
+        if name in nodes:
+            return nodes[name]
+        for slash in reversed([found.start() for found in re.finditer("/", name)]):
+            if (caller := nodes.get(name[:slash])) and caller.calls:
+                rest = name[slash + 1 :]
+                branch = None if "" in caller.calls else _INLINED.match(rest)
+                callee = caller.calls.get(branch[1] if branch else "", "")
+                inner = self._inlined(callee, rest[branch.end() :] if branch else rest)
+                return inner and replace(inner, requested=inner.requested or caller.requested)
+        return None
+
+    def named(self, running: str, name: str) -> Written | None:
+        """The op from which the node of that name, in a function as it ran, was made."""
+        self._parse()
+        if running not in self._behind:
+            related = [graph for graph in self._graphs if mentions(running, graph)]
+            self._behind[running] = [running] if running in self._graphs else related
+        for first in _first_names(name):
+            found = [self._inlined(graph, first) for graph in self._behind[running]]
+            if known := [each for each in found if each]:
+                return known[0] if len(known) == 1 else None
+        return None
+
+    def _parents(self, written: Written) -> list[Written]:
+        return [self._graphs[written.graph][name] for name in written.inputs]
+
+    def _before(self, last: Written, op: str) -> Written | None:
+        """The nearest op of a type, for a fused kernel, which has the name of its last op."""
+        level = [last]
+        for _ in range(_FUSED_DEPTH):
+            if found := [each for each in level if each.op.startswith(op)]:
+                return found[0]
+            level = [parent for each in level for parent in self._parents(each)][:64]
+        return None
+
+    def _in_chain(self, last: Written, chain: list[str], index: int | None) -> Written:
+        if index is None:
+            index = max((i for i, op in enumerate(chain) if not _BOUNDED.fullmatch(op)), default=0)
+        found = self._before(last, chain[-1])
+        for op in reversed(chain[index:-1]):
+            found = self._before(self._parents(found)[0], op) if found and found.inputs else None
+        return found or Written(chain[index])
+
+    def _division_by(self, root: Written) -> Written:
+        """An epsilon that rounds to zero may have stood between the two."""
+        nodes, divisors = self._graphs[root.graph].values(), {root.name}
+        for each in nodes:
+            if "Div" in each.op and divisors.intersection(each.inputs[1:]):
+                return each
+            if each.op in ("AddV2", "Add", "Identity") and divisors.intersection(each.inputs):
+                divisors.add(each.name)
+        return root
+
+    def written(self, node: Node, index_in_chain: int | None = None) -> Written:
+        if node["eager"] or not (named := self.named(node["graph"], node["name"])):
+            op = "Const" if node.op == "_EagerConst" else node.op
+            return Written(op, "", "", node.python, "", node["gradient_of"] or None)
+        if node["op"] == "_UnaryOpsComposition":
+            return self._in_chain(named, node.listed("merged_ops"), index_in_chain)
+        if node["merged_ops"]:
+            first = node.op.removesuffix("V2")
+            return self._before(named, first) or Written(node.op)
+        # Grappler turns a / sqrt(b) into a * rsqrt(b), so the division is what overflows.
+        return self._division_by(named) if (node.op, named.op) == ("Rsqrt", "Sqrt") else named

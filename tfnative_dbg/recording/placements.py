@@ -1,0 +1,68 @@
+"""Where each node ran, and what was copied between devices."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tfnative_dbg.recording.graphs import producer
+from tfnative_dbg.recording.names import function_name
+from tfnative_dbg.recording.node import Node, line_in
+from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.table import Table, objects
+
+_PLUMBING = re.compile(r"_(Device)?(Arg|Retval)|_(Host)?(Send|Recv)|_EagerConst|NoOp")
+_COLUMNS = (
+    *("node", "op", "ran_as", "requested", "device", "calls", "total_ns", "python"),
+    *("function", "copied_from", "bytes", "worker"),
+)
+_NUMBERS = ("calls", "total_ns", "bytes")
+
+
+def placed_nodes(part: Part) -> list[Node]:
+    nodes = (node for node in part.nodes.values() if node.calls or node.filtered_calls)
+    return [node for node in nodes if not _PLUMBING.fullmatch(node["op"])]
+
+
+def _rows(part: Part) -> Iterator[dict[str, Any]]:
+    for node in placed_nodes(part):
+        written = part.graphs.written(node)
+        yield {
+            "node": node["name"],
+            "op": written.op,
+            "ran_as": node["op"],
+            "requested": written.requested or node["requested"] or None,
+            "device": node["device"],
+            "calls": node.calls + node.filtered_calls,
+            "total_ns": node.total_ns,
+            "python": written.python,
+            "function": function_name(node["graph"]) or None,
+        }
+    for record, fields in part.copies:
+        node = part.nodes[int(record["node"])]
+        # A graph's copy is named for the tensor that is sent, and an eager one for who takes it.
+        name = node["name"] if node["eager"] else "".join(node.listed("inputs")[:1])
+        sent = part.graphs.named(node["graph"], producer(name))
+        yield {
+            "node": name or None,
+            "op": "copy",
+            "device": fields.get("to"),
+            "calls": record["calls"],
+            "python": sent.python if sent else node.python or line_in(fields),
+            "function": function_name(node["graph"]) or None,
+            "copied_from": fields.get("from"),
+            "bytes": record["bytes"],
+        }
+
+
+def placement_table(parts: list[Part]) -> Table:
+    rows = [row | {"worker": part.name} for part in parts for row in _rows(part)]
+    return Table(
+        {
+            name: np.array([row.get(name, 0) for row in rows], np.int64)
+            if name in _NUMBERS
+            else objects([row.get(name) for row in rows])
+            for name in _COLUMNS
+        }
+    )

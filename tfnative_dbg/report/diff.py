@@ -1,0 +1,23 @@
+"""Where two recordings part, for the terminal."""
+
+from typing import Any
+
+from rich.text import Text
+
+from tfnative_dbg.report.findings import finding_lines
+from tfnative_dbg.report.text import aligned, counted, paragraphs
+
+
+def diff_text(result: dict[str, Any]) -> Text:
+    compared = f"{counted(result['compared'], 'tensor')} compared by {result['by']}"
+    verdict = (
+        f"{result['different']} of {compared} differ" if result["first"] else f"same: {compared}"
+    )
+    spots = aligned([spot] for spot in result["not_compared"])
+    return paragraphs(
+        [
+            finding_lines(result["first"]) if result["first"] else [],
+            [Text("not compared", "bold"), *spots] if spots else [],
+            [Text(verdict, "bold")],
+        ]
+    )

@@ -1,0 +1,90 @@
+"""A finding, as a compiler would say it: the cause, the user's line, and the next step."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.recording.names import short_device
+from tfnative_dbg.report import pills
+from tfnative_dbg.report.text import aligned, as_html, counted, paragraphs, place, printable, typed
+
+_SHOWN_FRAMES = 5
+_SHOWN_HOPS = 8
+
+
+def _tensor_row(role: str, tensor: dict[str, Any]) -> list[Text | str]:
+    start: list[Text | str] = [role, tensor["name"], typed(tensor)]
+    if (health := tensor["health"]) is None:
+        return [*start, "not inspected", tensor.get("not_inspected") or "", ""]
+    return [*start, pills.pill(health), pills.counts(health), pills.value_range(health)]
+
+
+def _when(finding: Finding) -> str:
+    said = []
+    if finding["function"]:
+        said.append(f"call {finding['step']} of {finding['function']}")
+    elif finding["step"]:
+        said.append(f"step {finding['step']}")
+    if finding["iteration"] is not None:
+        said.append(f"loop iteration {finding['iteration']}")
+    if (finding["count"] or 0) > 1:
+        said.append(f"{finding['count']} times in all")
+    return f" ({', '.join(said)})" if said else ""
+
+
+def _path(finding: Finding) -> str:
+    path = finding["path"]
+    ops = [hop["op"] for hop in path]
+    if len(ops) > _SHOWN_HOPS:
+        ops[_SHOWN_HOPS // 2 : -_SHOWN_HOPS // 2] = ["..."]
+    way, first, last = " -> ".join(ops), path[0], path[-1]
+    if first["python"] and first["python"] != finding["python"]:
+        way = f"from {place(first['python'])}: {way}"
+    if last["value"] != "nan" or first["value"] == "nan":
+        return way
+    later = counted(max(finding["kernels_to_nan"] or 0, 1), "kernel")
+    where = f" at {place(last['python'])}" if last["python"] else ""
+    return f"{way}: first NaN{where}, {later} later"
+
+
+def _facts(finding: Finding) -> list[tuple[str, str]]:
+    facts = [("path", _path(finding))] if len(finding["path"]) > 1 else []
+    if finding["device"]:
+        ran_as = "" if finding["ran_as"] == finding["op"] else f", run as {finding['ran_as']}"
+        facts.append(("node", f"{finding['node']}{ran_as}, on {short_device(finding['device'])}"))
+    if kernel := ", ".join(filter(None, (finding["kernel"] or {}).values())):
+        facts.append(("kernel", kernel.replace("tensorflow::", "")))
+    if sanitizer := finding["sanitizer"]:
+        facts += [("access", "; ".join(sanitizer["facts"]))] * bool(sanitizer["facts"])
+        for frame in sanitizer["frames"][:_SHOWN_FRAMES]:
+            facts.append(("at", f"{frame['file']}:{frame['line']}  {frame['function']}"))
+        facts.append(("log", f"{sanitizer['log']}, in the recording"))
+    return facts
+
+
+def finding_lines(finding: Finding) -> list[Text]:
+    serious = finding["severity"] == "error"
+    headline = printable(("" if serious else "note: ") + finding["message"] + _when(finding))
+    line = finding["python"]
+    source = [[Text(printable(place(line)), "bold"), line["text"] or ""]] if line else []
+    tensors = [_tensor_row("in", tensor) for tensor in finding["inputs"]]
+    tensors += [_tensor_row("out", tensor) for tensor in finding["outputs"]]
+    return [
+        Text(headline, "bold red" if serious else "bold"),
+        *aligned(source),
+        *aligned(tensors),
+        *aligned(_facts(finding)),
+        Text(printable(f"next: {finding['next']}")),
+    ]
+
+
+def finding_text(finding: Finding) -> str:
+    return paragraphs([finding_lines(finding)]).plain
+
+
+def findings_html(findings: list[Any]) -> str:
+    return as_html(paragraphs([*map(finding_lines, findings)] or [[Text("no findings")]]))

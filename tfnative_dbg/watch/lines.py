@@ -1,0 +1,60 @@
+"""Tells the user's lines from those of TensorFlow, Keras, Python and this package."""
+
+import functools
+import linecache
+import os
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tfnative_dbg.environment.settings import PACKAGE
+
+# By their folders and not their prefixes, since a SavedModel's lines come from another machine.
+_LIBRARY = re.compile(
+    r"/tensorflow/(python|_api|compiler|core|dtensor|lite)/|/(tf_)?keras/src/|^<frozen |/__autograph_generated_file"
+    r"|-packages/(absl|optree|tree|wrapt)/|/lib(64)?/python3[.\d]+/(?!(site|dist)-packages/)"
+)
+_LONGEST_TEXT = 200
+
+
+class Line(NamedTuple):
+    file: str
+    line: int
+    function: str
+    text: str
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    return not (_LIBRARY.search(file) or file.startswith(f"{PACKAGE}{os.sep}"))
+
+
+def line_at(file: str, number: int, function: str) -> Line:
+    return Line(file, number, function, linecache.getline(file, number).strip()[:_LONGEST_TEXT])
+
+
+def describe_line(file: str, number: int, function: str) -> tuple[bytes, bytes, bytes] | None:
+    """For the hook."""
+    if not is_users(file):
+        return None
+    text = line_at(file, number, function).text
+    file_, function_, text_ = (
+        part.encode(errors="surrogateescape") for part in (file, function, text)
+    )
+    return file_, function_, text_
+
+
+def innermost(frames: Iterable[Any]) -> Line | None:
+    """`frames` are TensorFlow's, from the innermost on."""
+    frame = next((frame for frame in frames if is_users(frame.filename)), None)
+    return None if frame is None else line_at(frame.filename, frame.lineno, frame.name)
+
+
+def current() -> Line | None:
+    frame: Any = sys._getframe()
+    while frame and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return (
+        line_at(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) if frame else None
+    )

@@ -1,0 +1,165 @@
+"""Adds to a part what only Python can know, and stops the program on a NaN if that is asked."""
+
+import contextlib
+import json
+import math
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tensorflow.python.eager import context
+
+from tfnative_dbg import _hooks
+from tfnative_dbg.errors import NonFiniteError, notice
+from tfnative_dbg.findings import nonfinite
+from tfnative_dbg.findings.births import Judge
+from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.table import Row
+from tfnative_dbg.recording.trails import Trail, read_trails
+from tfnative_dbg.watch import graphs, reruns
+from tfnative_dbg.watch.logs import Forwarder
+from tfnative_dbg.watch.options import Options
+
+_MOST_NOTES = 100
+observers: list["Observer"] = []
+
+
+class Observer:
+    def __init__(self, folder: Path, handle: int, options: Options) -> None:
+        self._handle, self._options = handle, options
+        self._part = Part(folder)
+        self._forwarder = Forwarder(folder) if options.forward_logs else None
+        # Re-entrant, since a finalizer can call a function at any time.
+        self._lock = threading.RLock()
+        self._running = True
+        self._versions: dict[str, int] = {}
+        self._pieces: dict[str, int] = {}
+        self._graphs_that_ran: set[str] = set()
+        self._devices: set[str] = set()
+        self._notes = self._trails = 0
+        self._raised: set[Any] = set()
+        observers.append(self)
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[None]:
+        """A fault of ours costs a detail, and not the user's job."""
+        with self._lock:
+            try:
+                yield
+            except (AttributeError, LookupError, OSError, TypeError, ValueError) as error:
+                if self._notes < _MOST_NOTES:
+                    notice(f"could not look into the program ({error!r}); it runs on")
+                    self._store("failure", json.dumps(repr(error)))
+                    self._notes = _MOST_NOTES
+
+    def _store(self, kind: str, text: str) -> None:
+        if self._running:
+            _hooks.record_detail(self._handle, kind, text)
+
+    def note(self, kind: str, content: Any) -> None:
+        with self._working():
+            if self._notes < _MOST_NOTES:
+                self._notes += 1
+                self._store(kind, json.dumps(content))
+
+    def describe(self, name: str, session: Any = None) -> None:
+        version = session.graph.version if session else 0
+        if self._versions.get(name) == version:
+            return
+        with self._working():
+            self._versions[name] = version
+            for each, graph in graphs.reachable(name):
+                pieces = graphs.describe(each, graph)
+                for piece in pieces[self._pieces.get(each, 0) :]:
+                    self._store("graph", piece)
+                self._pieces[each] = len(pieces)
+            if session:
+                self._note_devices({device.name for device in session.list_devices()})
+
+    def _note_devices(self, devices: set[str]) -> None:
+        if new := devices - self._devices:
+            self._devices |= new
+            self._store("devices", json.dumps(sorted(new)))
+
+    def _rerun(self, trail: Trail, judge: Judge) -> None:
+        found: dict[str, Any] | None = None
+        if (chain := trail.first.node.listed("merged_ops")) and math.isfinite(trail.witness):
+            dtype = trail.first.node.dtypes("input_dtypes")[0]
+            found = {"index": reruns.birth_in_chain(chain, dtype, trail.witness)}
+        elif (folded := judge.folded_node(trail)) and (graph := graphs.find(folded.graph)):
+            found = reruns.birth_in_folded(graph.get_operation_by_name(folded.name))
+        if found:
+            self._store("rerun", json.dumps({"start": trail.start} | found))
+
+    def catch_up(self) -> bool:
+        """Returns whether there are new trails."""
+        if self._forwarder:
+            self._forwarder.forward()
+        with self._working():
+            self._note_devices(set(getattr(context.context_safe(), "_context_devices", None) or ()))
+            self._part.read_table()
+            for running in self._part.graphs_that_ran - self._graphs_that_ran - {""}:
+                self._graphs_that_ran.add(running)
+                for name in graphs.behind(running):
+                    if name not in self._pieces:
+                        self.describe(name)
+            self._part.read_table()
+            trails = read_trails(self._part, self._trails)
+            self._trails += len(trails)
+            judge = Judge(self._part, vars(self._options))
+            for trail in {trail.start: trail for trail in trails}.values():
+                if trail.start not in judge.reruns:
+                    self._rerun(trail, judge)
+            return bool(trails)
+        return False
+
+    def stop_on_nan(self) -> None:
+        if not self._options.stop_on_nan:
+            return
+        from tfnative_dbg.report.findings import finding_text
+
+        with self._lock:
+            self._part.read_table()
+            errors = nonfinite.errors([self._part], vars(self._options))
+            new = [finding for key, finding in errors.items() if key not in self._raised]
+            self._raised.update(errors)
+        if new:
+            raise NonFiniteError(finding_text(new[0]), Row(new[0]))
+
+    def abandon(self) -> None:
+        observers.remove(self)
+
+    def stop(self) -> None:
+        """Call it before the hook's watch is stopped."""
+        self.abandon()
+        with muted():
+            self.catch_up()
+        if self._forwarder:
+            self._forwarder.stop()
+        with self._lock:
+            self._running = False
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    was_muted = _hooks.mute(True)
+    try:
+        yield
+    finally:
+        _hooks.mute(was_muted)
+
+
+def describe(name: str, session: Any = None) -> None:
+    for observer in observers:
+        observer.describe(name, session)
+
+
+def note(kind: str, content: Any) -> None:
+    for observer in observers:
+        observer.note(kind, content)
+
+
+def on_news() -> None:
+    for observer in [each for each in list(observers) if each.catch_up()]:
+        observer.stop_on_nan()

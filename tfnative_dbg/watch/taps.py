@@ -1,0 +1,34 @@
+"""Everything that is wrapped in TensorFlow's Python while any watch runs."""
+
+import functools
+import sys
+
+from tfnative_dbg import _hooks
+from tfnative_dbg.watch import gradients, graphs, imported, lines, observer, steps
+from tfnative_dbg.watch.patches import Patches
+
+_patches = Patches()
+_users = 0
+
+
+@functools.cache
+def connect() -> None:
+    """Raises RuntimeError if the wheel is not as the hook expects."""
+    _hooks.hook_devices()
+    tensors = sys.modules["tensorflow.python._pywrap_tfe"].__file__ or ""
+    _hooks.connect(lines.describe_line, observer.on_news, tensors.encode(errors="surrogateescape"))
+
+
+def _release() -> None:
+    global _users
+    if (_users := _users - 1) == 0:
+        _patches.close()
+
+
+def hold(patches: Patches) -> None:
+    """Until `patches` is closed."""
+    global _users
+    patches.callback(_release)
+    if (_users := _users + 1) == 1:
+        for module in (graphs, gradients, imported, steps):
+            module.install(_patches)
