@@ -82,7 +82,8 @@ def test_fallbacks_have_their_reasons():
     found = {_comment(finding): finding for finding in run.findings()}
     assert found.keys() == {"eager", "call", "variable"}
     assert found["eager"].message == (
-        "Sqrt asked for /GPU:0 and ran on /CPU:0: there is no such device, only /CPU:0, /CPU:1, /CPU:2"
+        "Sqrt asked for /GPU:0 and ran on /CPU:0: "
+        "there is no such device, only /CPU:0, /CPU:1, /CPU:2"
     )
     assert found["eager"].count == 2
     assert "where its variable or resource is" in found["variable"].message

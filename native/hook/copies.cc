@@ -30,11 +30,13 @@ void Copies::After(const Call& call, const Node& node) {
 void Copies::Add(uint32_t node, const Site* site, std::string_view from, std::string_view to,
                  uint64_t bytes) {
   std::lock_guard lock(mutex_);
-  const auto [entry, added] = records_.try_emplace({node, site, std::string(from), std::string(to)});
+  const auto [entry, added] =
+      records_.try_emplace({node, site, std::string(from), std::string(to)});
   if (added) {
     Fields fields;
     AddSite(fields.Add("from", from).Add("to", to), site);
-    entry->second = table_.Append(RecordType::kCopy, CopyRecord{0, sizeof(CopyRecord), node}, fields);
+    entry->second =
+        table_.Append(RecordType::kCopy, CopyRecord{0, sizeof(CopyRecord), node}, fields);
   }
   if (!entry->second) return;
   ++entry->second->calls;

@@ -130,8 +130,8 @@ void KernelMap::Insert(const Call& call, Node* node) {
     absl::erase_if(entries_, [](const auto& entry) { return entry.second.properties.expired(); });
     sweep_at_ = std::max(sweep_at_, 2 * entries_.size());
   }
-  entries_[{call.kernel, SiteOf(call)}] = {call.kernel->props_, &call.kernel->def(), VtableOf(call.kernel),
-                           call.device, node};
+  entries_[{call.kernel, SiteOf(call)}] = {call.kernel->props_, &call.kernel->def(),
+                                           VtableOf(call.kernel), call.device, node};
 }
 
 Node* NodeTable::Resolve(const Call& call, KernelMap& cache) {
@@ -146,6 +146,19 @@ Node* NodeTable::Resolve(const Call& call, KernelMap& cache) {
   return node;
 }
 
+// A kernel's producers have run, and so have been resolved, before it.
+bool NodeTable::InputsAreVouchedFor(const tf::OpKernel& kernel, const std::string& graph) const {
+  const auto& vouched = vouched_.at(graph);
+  for (int slot = 0; slot < kernel.num_inputs(); ++slot) {
+    const tf::DataType type = tf::BaseType(kernel.input_type(slot));
+    if (!tf::DataTypeIsFloating(type) && !tf::DataTypeIsComplex(type)) continue;
+    if (slot >= kernel.def().input_size()) return false;
+    const std::string& input = kernel.def().input(slot);
+    if (!vouched.count(input.substr(0, input.find(':')))) return false;
+  }
+  return true;
+}
+
 Node* NodeTable::Intern(const Call& call) {
   const tf::OpKernel& kernel = *call.kernel;
   const std::string graph = GraphName(call);
@@ -158,8 +171,9 @@ Node* NodeTable::Intern(const Call& call) {
   node.arguments_unseen = executor && *executor == "SINGLE_THREADED_EXECUTOR";
   // tf.function gives each result that the user returns an Identity of its own.
   const Site* site = SiteOf(call);
-  node.only_for_gradient = node.eager ? site && !site->gradient_of.empty() :
-      absl::StartsWith(graph, "__forward_") && !absl::StartsWith(kernel.name(), "identity");
+  node.only_for_gradient = node.eager ? site && !site->gradient_of.empty()
+                                      : absl::StartsWith(graph, "__forward_") &&
+                                            !absl::StartsWith(kernel.name(), "identity");
   if (kernel.type_string() == "_Send" || kernel.type_string() == "_HostSend") {
     node.sends_to = kernel.def().attr().at("recv_device").s();
   }
@@ -178,7 +192,14 @@ Node* NodeTable::Intern(const Call& call) {
   if (auto found = by_description_.find(description); found != by_description_.end()) {
     return &found->second;
   }
-  if (!node.eager && graphs_.insert(graph).second) PostNews(call.request);
+  if (!node.eager && vouched_.try_emplace(graph).second) PostNews(call.request);
+  if (!node.eager && !graph.empty() && !options_.filters_kernels()) {
+    const bool given = InputsAreVouchedFor(kernel, graph);
+    node.stays_finite = node.traits.bounded && given;
+    // Other kernels that pass a buffer on may give a constant or a variable, which nobody scans.
+    const bool forwards = given && node.traits.forwards_input;
+    if (node.traits.kind != Kind::kPasses || forwards) vouched_[graph].insert(kernel.name());
+  }
 
   const uint32_t id = by_description_.size() + 1;
   node.record = table_.Append(RecordType::kNode, NodeRecord{0, sizeof(NodeRecord), id}, fields);

@@ -28,6 +28,8 @@ struct Node {
   bool arguments_unseen = false;
   // An eager op of a gradient, or a result that a function has only because it runs under a tape.
   bool only_for_gradient = false;
+  // Bounded, and every float that it is given has been looked at: so it needs no look itself.
+  bool stays_finite = false;
   Traits traits = {};
   std::string sends_to;  // for a _Send, the other device
 };
@@ -60,6 +62,7 @@ class NodeTable {
 
  private:
   Node* Intern(const Call& call);
+  bool InputsAreVouchedFor(const tf::OpKernel& kernel, const std::string& graph) const;
 
   Table& table_;
   const WatchOptions& options_;
@@ -69,7 +72,8 @@ class NodeTable {
   std::unordered_map<std::string, Node> by_description_;
   // What a kernel resolves to once the table is full: by its op and its flags.
   std::unordered_map<std::string, Node> unlisted_;
-  std::unordered_set<std::string> graphs_;
+  // For each graph that has run, the nodes of whose bad outputs Trails is sure to know.
+  std::unordered_map<std::string, std::unordered_set<std::string>> vouched_;
   NodeRecord unlisted_record_ = {};
 };
 

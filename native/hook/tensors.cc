@@ -10,7 +10,11 @@
 namespace tfndbg {
 namespace {
 
-const Scanner& scanner = *SupportedScanners()[0];
+const Scanner& widest = *SupportedScanners()[0];
+const Scanner& narrower = *SupportedScanners()[std::string_view(widest.name) == "avx512"];
+
+// On some CPUs, AVX-512 slows the whole core for a while, which a small tensor does not repay.
+const Scanner& ScannerFor(int64_t count) { return count < (16 << 10) ? narrower : widest; }
 
 bool OverlapsAnOutput(const tf::Tensor& input, const tf::OpKernelContext& context) {
   const auto bytes = input.tensor_data();
@@ -87,7 +91,7 @@ bool KernelTensor::WasOverwritten() const {
 
 bool KernelTensor::AllFinite(int64_t start, int64_t count) const {
   const size_t offset = start ? start * tf::DataTypeSize(tensor_->dtype()) : 0;
-  return scanner.all_finite(element_, data_ + offset, count);
+  return ScannerFor(count).all_finite(element_, data_ + offset, count);
 }
 
 // An embedding can be far larger than what one step writes to it.
@@ -117,7 +121,9 @@ bool KernelTensor::LooksFinite() const {
   return AllFinite(0, tensor_->NumElements());
 }
 
-Health KernelTensor::Scan() const { return scanner.scan(element_, data_, tensor_->NumElements()); }
+Health KernelTensor::Scan() const {
+  return ScannerFor(tensor_->NumElements()).scan(element_, data_, tensor_->NumElements());
+}
 
 TensorRecord KernelTensor::Describe(const CallKey& key) const {
   TensorRecord record = {0,
@@ -147,7 +153,7 @@ int64_t KernelTensor::FirstNonFinite() const {
 
 double KernelTensor::At(int64_t index) const {
   if (!has_floats() || index >= tensor_->NumElements()) return NAN;
-  return scanner.scan(element_, data_ + index * tf::DataTypeSize(tensor_->dtype()), 1).mean;
+  return ScannerFor(1).scan(element_, data_ + index * tf::DataTypeSize(tensor_->dtype()), 1).mean;
 }
 
 }  // namespace tfndbg

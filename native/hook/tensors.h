@@ -22,6 +22,7 @@ class KernelTensor {
 
   // False for an output that was not set, such as the dead branch of a Switch.
   bool exists() const { return tensor_ != nullptr; }
+  Role role() const { return role_; }
   Unread unread() const { return unread_; }
   // Whether its memory is there to be read, whatever it holds, and is of a dtype that has NaNs.
   bool has_floats() const { return data_ && element_ <= Element::kComplex128; }

@@ -60,7 +60,8 @@ bool Trails::Before(const Call& call, const Node& node, bool first_call) {
     const KernelTensor input(call, node, Role::kInput, slot, When::kBeforeKernel);
     if (!input.exists() || !input.has_floats()) continue;
     const auto bytes = input.tensor().tensor_data();
-    if (copies && bytes.size() <= SnapshotLimit(node, first_call)) call.snapshots->Take(slot, bytes);
+    if (copies && bytes.size() <= SnapshotLimit(node, first_call))
+      call.snapshots->Take(slot, bytes);
     const bool listed = buffers_.any() && buffers_.MayHold(input.address());
     if (!listed && !unvouched) continue;
     const bool finite = input.LooksFinite();
@@ -172,7 +173,8 @@ void Trails::After(const Call& call, const Node& node, const CallKey& key,
     return output.record.role == Role::kVariable ||
            tf::IsRefType(call.kernel->output_type(output.record.slot));
   });
-  const bool leaves = written || partial_ || (node.eager && !call.nested && !node.only_for_gradient);
+  const bool leaves =
+      written || partial_ || (node.eager && !call.nested && !node.only_for_gradient);
   for (const BadOutput& output : outputs) {
     const bool lasts = leaves || node.eager || node.traits.reads_variables;
     buffers_.Put(output.address, {output.record.health, lasts ? 0 : ScopeOf(call), trails});

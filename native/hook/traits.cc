@@ -28,6 +28,10 @@ constexpr std::string_view kRiskyOps =
     " RealDiv Reciprocal ReciprocalGrad Rsqrt RsqrtGrad Sinh Sqrt SqrtGrad Xdivy Xlog1py Xlogy"
     " _UnaryOpsComposition ";
 
+constexpr std::string_view kBoundedOps =
+    " Abs MaxPool MaxPoolV2 Maximum Minimum Neg OnesLike Relu Relu6 Relu6Grad ReluGrad Sigmoid Sign"
+    " Softmax Tanh ZerosLike _MklNativeMaxPool _MklSoftmax ";
+
 bool Among(std::string_view ops, const std::string& op) {
   return absl::StrContains(ops, absl::StrCat(" ", op, " "));
 }
@@ -98,6 +102,9 @@ Traits TraitsOf(const tf::OpKernel& kernel, std::string_view class_name) {
   traits.reads_variables = (traits.writes_variables && !traits.replaces_variable) ||
                            StartsWithAny(op, {"ReadVariable", "_ReadVariable", "ResourceGather"});
   traits.kind = KindOf(kernel, class_name, traits);
+  traits.bounded = Among(kBoundedOps, op) || (traits.kind == Kind::kMoves && op != "Cast" &&
+                                              !traits.reads_variables && !traits.writes_variables);
+  traits.forwards_input = Among(" ExpandDims Identity Reshape Squeeze StopGradient ", op);
   traits.stores = traits.kind == Kind::kReads || Holds(kernel.output_types(), tf::DT_VARIANT);
   traits.unpacks = traits.kind == Kind::kReads && (Holds(kernel.input_types(), tf::DT_VARIANT) ||
                                                    Holds(kernel.input_types(), tf::DT_RESOURCE));

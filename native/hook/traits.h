@@ -10,18 +10,20 @@ namespace tfndbg {
 
 enum class Kind : uint8_t {
   kComputes,
-  kRisky,      // computes in place, and can make a NaN or an infinity of everyday numbers
-  kMoves,      // only copies or picks values
-  kPasses,     // hands on a buffer that it was given
-  kReads,      // gets its values from what is not a tensor of numbers: a file, a list, a queue
-  kArgument,   // of a function
-  kConstant,   // made by Python in eager mode
-  kResult,     // of a function
+  kRisky,     // computes in place, and can make a NaN or an infinity of everyday numbers
+  kMoves,     // only copies or picks values
+  kPasses,    // hands on a buffer that it was given
+  kReads,     // gets its values from what is not a tensor of numbers: a file, a list, a queue
+  kArgument,  // of a function
+  kConstant,  // made by Python in eager mode
+  kResult,    // of a function
 };
 
 struct Traits {
   Kind kind;
   bool is_xla;
+  bool bounded;  // its outputs are finite if its inputs are
+  bool forwards_input;
   bool in_pipeline;  // a dataset or an iterator
   bool stores;       // puts its inputs into a list, a queue or a dataset
   bool unpacks;      // may take values out of one

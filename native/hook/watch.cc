@@ -45,10 +45,12 @@ View Watch::Begin(const Call& call, Writer& writer) {
     Count(node->record->filtered_calls);
     return {node, step, serial_, false};
   }
-  const bool first = !Count(node->record->id ? node->record->calls : table_.header().unlisted_calls);
+  const bool first =
+      !Count(node->record->id ? node->record->calls : table_.header().unlisted_calls);
   if (options_.level == Level::kRecord) return {node, step, serial_, true};
   // A variable may have gone bad before the watch began.
-  const bool suspect = trails_.Before(call, *node, first) || (first && node->traits.reads_variables);
+  const bool suspect =
+      trails_.Before(call, *node, first) || (first && node->traits.reads_variables);
   return {node, step, serial_, true, suspect};
 }
 
@@ -77,7 +79,8 @@ void Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
     }
     return;
   }
-  if (kind == Kind::kPasses && options_.level == Level::kCheck && !view.suspect) return;
+  const bool stays_finite = kind == Kind::kPasses || node.stays_finite;
+  if (stays_finite && options_.level == Level::kCheck && !view.suspect) return;
 
   std::vector<BadOutput> bad;
   for (int slot = 0; slot < call.context->num_outputs(); ++slot) {
@@ -102,7 +105,8 @@ void Watch::InspectOutput(const KernelTensor& output, const Node& node, const Ca
   }
   const bool unwritten = output.unread() == kUninitialized;
   if (unwritten) trails_.NoteUnwritten(output, key);
-  const bool keeps_all = options_.level == Level::kFull && node.traits.indices_slot < 0;
+  // A variable's health is kept when it is read.
+  const bool keeps_all = options_.level == Level::kFull && output.role() == Role::kOutput;
   if (!keeps_all && (unwritten || output.LooksFinite())) return;
   const TensorRecord record = output.Describe(key);
   writer.tensors.Write(record);

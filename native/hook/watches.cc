@@ -136,7 +136,8 @@ bool Mute(bool muted) { return std::exchange(thread_muted, muted); }
 std::atomic<bool>* OwnNews() { return &OwnLane().news; }
 
 bool HasNews() {
-  return OwnNews()->load(std::memory_order_relaxed) || anybodys_news.load(std::memory_order_relaxed);
+  return OwnNews()->load(std::memory_order_relaxed) ||
+         anybodys_news.load(std::memory_order_relaxed);
 }
 
 bool TakeNews() { return int{OwnNews()->exchange(false)} | int{anybodys_news.exchange(false)}; }
@@ -206,8 +207,9 @@ void RecordLog(int severity, std::string_view file, int line, std::string_view t
     const CallKey key = watch.Locate(KeyOf(origin, lane, now), origin.views[slot]);
     for (uint16_t piece = 0; piece < kMostPieces && piece * kPieceBytes <= text.size(); ++piece) {
       Fields fields = piece ? Fields() : source;
-      writer.logs.Write(LogRecord{0, key, sizeof(LogRecord), static_cast<uint16_t>(severity), piece},
-                        fields.Add("text", text.substr(piece * kPieceBytes, kPieceBytes)).bytes());
+      writer.logs.Write(
+          LogRecord{0, key, sizeof(LogRecord), static_cast<uint16_t>(severity), piece},
+          fields.Add("text", text.substr(piece * kPieceBytes, kPieceBytes)).bytes());
     }
     if (watch.options().logs_are_news) PostNews(origin.request);
   });

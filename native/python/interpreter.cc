@@ -90,7 +90,8 @@ FoundLine FindUsersLine() {
   for (; connection && frame; ++found.depth) {
     auto* current = reinterpret_cast<PyFrameObject*>(frame.ptr());
     if ((found.line = LineOf(current))) break;
-    frame = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(current)));
+    frame =
+        py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(current)));
   }
   return found;
 }

@@ -40,7 +40,8 @@ int Start(std::string folder, int level, size_t max_bytes, std::vector<std::stri
           std::vector<std::string> nodes, int64_t every, std::map<std::string, std::string> files,
           bool hash, bool logs_are_news) {
   try {
-    return StartWatch({folder, Level(level), max_bytes, ops, nodes, every, std::move(files), hash, logs_are_news});
+    return StartWatch({folder, Level(level), max_bytes, ops, nodes, every, std::move(files), hash,
+                       logs_are_news});
   } catch (const std::system_error& error) {
     errno = error.code().value();
     PyErr_SetFromErrnoWithFilename(PyExc_OSError, folder.c_str());

@@ -8,7 +8,8 @@
 namespace tfndbg {
 namespace {
 
-// Nodes and graphs leave this much room, already on disk, so that a finding fits when they no longer do.
+// Nodes and graphs leave this much room, already on disk, so that a finding fits when they no
+// longer do.
 constexpr size_t kRoomForFindings = 64 << 10;
 
 size_t RoundUp(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }

@@ -15,9 +15,8 @@ def _failed_last_call(folder: Folder) -> Finding | None:
     for part in folder.parts:
         if (code := part.process.get("uncaught_status")) is None:
             continue
-        if len(
-            failed := part.ring.select(Type.CALL, lambda calls, code=code: calls["status"] == code)
-        ):
+        failed = part.ring.select(Type.CALL, lambda calls: calls["status"] != 0)
+        if len(failed := failed[failed["status"] == code]):
             # A function's kernel fails after the one inside it, so take the last to start.
             row, node = call_table(part, failed[-1:])[0], part.nodes[int(failed["node"][-1])]
             message = f"{row.op} failed with {row.status}"

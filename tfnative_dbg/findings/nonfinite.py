@@ -171,7 +171,7 @@ def _grouped(
         for part, birth in births
         if birth.cause is Cause.COMPUTED and not birth.infinity
     }
-    groups = defaultdict(list)
+    groups: dict[_Key, list[tuple[Part, Birth]]] = defaultdict(list)
     for part, birth in _in_order(births):
         if not (birth.infinity and (part.name, birth.hop.call) in explained):
             written = birth.written

@@ -37,7 +37,7 @@ def _occurrence(*columns: _Numbers) -> _Numbers:
 def _by_node(part: Part, records: Records, value: Any) -> _Numbers:
     values = np.zeros(max(part.nodes, default=0) + 1, np.int64)
     values[list(part.nodes)] = [value(node) for node in part.nodes.values()]
-    return values[np.minimum(records["node"], len(values) - 1)]
+    return np.take(values, records["node"], mode="clip")
 
 
 def _thread_ranks(records: Records, eager: Any) -> _Numbers:
@@ -54,7 +54,7 @@ def _digests(part: Part, records: Records) -> NDArray[np.uint64]:
         packed(*(each[name].astype(np.int64) for name in ("call", "slot", "role")))
         for each in (records, hashed)
     ]
-    _, ours, theirs = np.intersect1d(*keys, return_indices=True)
+    _, ours, theirs = np.intersect1d(keys[0], keys[1], return_indices=True)
     found[ours] = hashed["digest"][theirs]
     return found
 
@@ -93,7 +93,7 @@ def side(part: Part, names: Names, first_step: int) -> Side:
     functions = np.array(
         [names[part.functions.get(i)] for i in range(max(part.functions, default=0) + 1)]
     )
-    function = functions[np.minimum(records["function"], len(functions) - 1)]
+    function = np.take(functions, records["function"], mode="clip")
     step, slot, role, iteration = (
         records[name].astype(np.int64) for name in ("step", "slot", "role", "iteration")
     )

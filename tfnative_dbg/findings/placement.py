@@ -18,7 +18,7 @@ _REQUESTED = re.compile(r"(?:explicitly assigned to|device specification|for spe
 
 
 def _spec(device: str) -> dict[str, str]:
-    spec = {}
+    spec: dict[str, str] = {}
     for key, value, kind, index in _PART.findall(device):
         spec |= {key: value} if key else {"type": kind.upper(), "index": index}
     return {key: value for key, value in spec.items() if value not in ("", "*")}
@@ -66,7 +66,8 @@ def _fallbacks(part: Part) -> Iterator[Finding]:
         line = written.python if own else calls.get((node["graph"], requested), written.python)
         key = requested, node["device"], reason, str(line) if own else node["graph"]
         if key not in found:
-            message = f"{written.op} asked for {short_device(requested)} and ran on {short_device(node['device'])}"
+            message = f"{written.op} asked for {short_device(requested)} "
+            message += f"and ran on {short_device(node['device'])}"
             next_step = "name another device, or call tf.config.set_soft_device_placement(False)"
             found[key] = finding("placement", "note", f"{message}: {reason}", next_step)
             found[key] |= at_node(part, node, written) | {"python": line, "requested": requested}

@@ -65,7 +65,7 @@ def call_columns(part: Part, records: Records) -> dict[str, NDArray[Any]]:
         "call": records["call"],
         "time_ns": records["time_ns"] + part.clock_offset,
         "python": python,
-        "iteration": np.where(in_loop.astype(bool), records["iteration"].astype(object), None),
+        "iteration": np.where(in_loop.astype(bool), records["iteration"], objects([None])),
     }
 
 

@@ -63,7 +63,8 @@ class Trail:
 
 
 def _hops(part: Part, keys: list[Records]) -> list[list[Hop]]:
-    pinned, rows = part.kept(Type.TENSOR), defaultdict(dict)
+    pinned = part.kept(Type.TENSOR)
+    rows: dict[int, dict[Any, int]] = defaultdict(dict)
     for index, key in enumerate(pinned[["call", "role", "slot"]].tolist()):
         rows[key[0]][key[1:]] = index
 
@@ -80,12 +81,8 @@ def _untraced(part: Part) -> list[Trail]:
     outputs = pinned[(pinned["role"] == Role.OUTPUT) & is_bad(pinned)]
     outputs = outputs[np.argsort(outputs["time_ns"], kind="stable")]
     trails = []
-    for [hop] in _hops(
-        part,
-        [outputs[:1], outputs[has_nan(outputs)][:1]][: 1 + has_nan(outputs).any()]
-        if len(outputs)
-        else [],
-    ):
+    firsts = [first for first in (outputs[:1], outputs[has_nan(outputs)][:1]) if len(first)]
+    for hop in {hop.call: hop for [hop] in _hops(part, firsts)}.values():
         nan = has_nan(hop.outputs).any()
         if nan or not is_bad(hop.inputs).any():
             flags = TrailFlag.LEFT | TrailFlag.USED | (TrailFlag.HAS_NAN if nan else 0)

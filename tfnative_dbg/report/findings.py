@@ -1,8 +1,5 @@
 """A finding, as a compiler would say it: the cause, the user's line, and the next step."""
 
-import os
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from rich.text import Text
@@ -66,15 +63,18 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
     return facts
 
 
+def headline(finding: Finding) -> str:
+    return f"{'note: ' * (finding['severity'] != 'error')}{finding['message']}{_when(finding)}"
+
+
 def finding_lines(finding: Finding) -> list[Text]:
     serious = finding["severity"] == "error"
-    headline = printable(("" if serious else "note: ") + finding["message"] + _when(finding))
     line = finding["python"]
     source = [[Text(printable(place(line)), "bold"), line["text"] or ""]] if line else []
     tensors = [_tensor_row("in", tensor) for tensor in finding["inputs"]]
     tensors += [_tensor_row("out", tensor) for tensor in finding["outputs"]]
     return [
-        Text(headline, "bold red" if serious else "bold"),
+        Text(printable(headline(finding)), "bold red" if serious else "bold"),
         *aligned(source),
         *aligned(tensors),
         *aligned(_facts(finding)),

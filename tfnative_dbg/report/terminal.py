@@ -14,12 +14,21 @@ from tfnative_dbg.recording.layout import RECORDS, Records, Type, Unread
 from tfnative_dbg.recording.table import Row
 from tfnative_dbg.recording.trails import is_bad
 from tfnative_dbg.report import pills
-from tfnative_dbg.report.findings import finding_lines
+from tfnative_dbg.report.findings import finding_lines, headline
 from tfnative_dbg.report.summary import summarize
-from tfnative_dbg.report.text import aligned, counted, headed, paragraphs, printable, show, typed
+from tfnative_dbg.report.text import (
+    aligned,
+    counted,
+    headed,
+    paragraphs,
+    place,
+    printable,
+    show,
+    typed,
+)
 
 _LONGEST_NAME = 44
-_SHOWN_FINDINGS = 3
+_SHOWN_FINDINGS = 5
 _NONFINITE = ("nan", "neg_inf", "pos_inf")
 
 
@@ -120,9 +129,15 @@ def _verdict(folder: Folder, summary: dict[str, Any]) -> Text:
 
 
 def _finding_sections(findings: list[Finding], folder: Folder, brief: bool) -> list[list[Text]]:
-    shown = findings[:_SHOWN_FINDINGS] if brief else findings
-    more = f"and {len(findings) - len(shown)} more: tfndbg report {shlex.quote(str(folder.path))}"
-    return [*map(finding_lines, shown), [Text(printable(more))] * (len(shown) < len(findings))]
+    """What follows the first error is often only its effect."""
+    if not brief or len(findings) < 2:
+        return [*map(finding_lines, findings)]
+    rest = [[place(f["python"]) if f["python"] else "", headline(f)] for f in findings[1:]]
+    title = f"{len(rest)} more, in full with: tfndbg report {shlex.quote(str(folder.path))}"
+    return [
+        finding_lines(findings[0]),
+        [Text(printable(title), "bold"), *aligned(rest[:_SHOWN_FINDINGS])],
+    ]
 
 
 def report_text(folder: Folder, limit: int | None = None) -> Text:

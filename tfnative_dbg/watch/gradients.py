@@ -101,8 +101,8 @@ def _types_by_gradient_function() -> dict[tuple[str, str], set[str]]:
 
 def _made_by(op: Any) -> tuple[str, str] | None:
     """The gradient function that a tape was calling as the op was made."""
-    frames = op.traceback if _TAPE_SCOPE in op.name else None
-    for index in range(len(frames) - 2, -1, -1) if frames else ():
+    frames: Any = (op.traceback or ()) if _TAPE_SCOPE in op.name else ()
+    for index in range(len(frames) - 2, -1, -1):
         if frames[index].name == "_gradient_function":
             return frames[index + 1].filename, frames[index + 1].name
     return None

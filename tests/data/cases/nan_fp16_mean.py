@@ -1,4 +1,4 @@
-"""Global average of a half-precision feature map: every value is 100, but the sum and the count both overflow."""
+"""A half-precision average: every value is 100, but the sum and the count both overflow."""
 
 import tensorflow as tf
 
