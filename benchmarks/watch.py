@@ -31,7 +31,7 @@ def _check_numerics() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _tfdbg2(folder: str, mode: str) -> Iterator[None]:
-    tf.debugging.experimental.enable_dump_debug_info(os.path.join(folder, mode), mode)
+    tf.debugging.experimental.enable_dump_debug_info(tempfile.mkdtemp(dir=folder), mode)
     try:
         yield
     finally:
