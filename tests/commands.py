@@ -1,13 +1,16 @@
 """Runs the real commands, as a user does."""
 
+import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+import tfnative_dbg as dbg
 from tfnative_dbg.environment.wheel import find_wheel
 
 ROOT = Path(__file__).parent.parent
@@ -32,6 +35,37 @@ def tfndbg(*arguments, **options):
     return run(BIN / "tfndbg", *arguments, **options)
 
 
+@contextlib.contextmanager
+def started(*command, **variables):
+    """A job in a process group of its own, as at a terminal, of which nothing is left behind."""
+    job = subprocess.Popen(
+        [*map(str, command)],
+        env=os.environ | variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        yield job
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(job.pid, signal.SIGKILL)
+        job.communicate()
+
+
+def crashed(action, out, **options):
+    """Runs `action` under a watch, in a fork. Returns the signal that ended it, and the findings."""
+    if (child := os.fork()) == 0:
+        try:
+            with dbg.watch(out=out, **options):
+                action()
+        finally:
+            os._exit(0)
+    return -os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), dbg.open(out).findings()
+
+
 def refusal(*arguments, **options):
     """The message of a command that must fail as users are promised: clearly, with a next step."""
     message = tfndbg(*arguments, status=2, **options).stderr
@@ -45,7 +79,8 @@ def stop_cached_bazel(python, **variables):
     code = """
         import os
         from tfnative_dbg.builder import launcher, workspace
-        from tfnative_dbg.environment.toolchain import CLANG
+        import tfnative_dbg as dbg
+from tfnative_dbg.environment.toolchain import CLANG
         if CLANG.find() and workspace.workspace().exists():
             os.chdir(workspace.workspace())
             launcher.main("shutdown")

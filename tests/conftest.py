@@ -25,6 +25,9 @@ def _outcome(test, arguments):
         test(**arguments)
     except pytest.fail.Exception as failure:
         raise AssertionError(str(failure)) from None
+    except pytest.skip.Exception as skip:
+        return skip.msg
+    return None
 
 
 def pytest_pyfunc_call(pyfuncitem):
@@ -33,7 +36,8 @@ def pytest_pyfunc_call(pyfuncitem):
         return None
     arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
     with ProcessPoolExecutor(1, _FORKS) as process:
-        process.submit(_outcome, pyfuncitem.obj, arguments).result()
+        if skipped := process.submit(_outcome, pyfuncitem.obj, arguments).result():
+            pytest.skip(skipped)
     return True
 
 

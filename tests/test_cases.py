@@ -1,10 +1,11 @@
 """Failures that users reported, as scripts."""
 
 import runpy
+import signal
 
 import pytest
 import tensorflow as tf
-from commands import DATA, errors, line_of
+from commands import DATA, crashed, errors, line_of, report, tfndbg
 
 import tfnative_dbg as dbg
 
@@ -17,7 +18,7 @@ def _run(name):
 
 def _is_culprit(python, name):
     file = CASES / f"{name}.py"
-    return (python.file, python.line) == (str(file), line_of(file, "<- culprit"))
+    return (python["file"], python["line"]) == (str(file), line_of(file, "<- culprit"))
 
 
 @pytest.mark.fresh
@@ -41,6 +42,47 @@ def test_nan(name, op):
     assert (finding.op, finding.cause) == (op, "computed")
     assert _is_culprit(finding.python, name)
     assert all(tensor["health"] for tensor in finding.inputs)
+
+
+@pytest.mark.fresh
+@pytest.mark.parametrize(
+    ("name", "op", "number", "said"),
+    [
+        ("crash_avg_pool3d_grad", "AvgPool3DGrad", signal.SIGFPE, "SIGFPE in AvgPool3DGrad"),
+        ("crash_depthwise_conv", "DepthwiseConv2dNative", signal.SIGABRT, "in a graph rewrite"),
+        ("crash_fused_matmul", "MatMul", signal.SIGABRT, "uncaught dnnl::error"),
+        ("crash_max_pool", "MaxPool", signal.SIGFPE, "SIGFPE in MaxPool"),
+        ("crash_ragged_to_tensor", "RaggedTensorToTensor", signal.SIGSEGV, "at address 0x0"),
+        ("crash_unbatch", "Unbatch", signal.SIGABRT, "Check failed: d < dims()"),
+    ],
+)
+def test_crash(name, op, number, said, tmp_path):
+    ended_by, findings = crashed(lambda: _run(name), tmp_path)
+    if not ended_by and op in ("AvgPool3DGrad", "MaxPool", "MatMul"):
+        pytest.skip("oneDNN does not have this bug on this CPU")
+    [finding] = findings
+    assert (ended_by, finding.kind, finding.signal, finding.op) == (number, "crash", number, op)
+    assert said in finding.message
+    assert _is_culprit(finding.python, name)
+    assert any("tensorflow::" in (frame["function"] or "") for frame in finding.stack)
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "said"),
+    [
+        ("hang_dataset_ignore_errors", "IgnoreErrorsDataset", "has yielded nothing"),
+        ("hang_function_after_fork", "PartitionedCall", "lost TensorFlow's thread pools"),
+        ("hang_queue_dequeue", "QueueDequeueManyV2", "has waited on its queue"),
+        ("hang_while_loop", "StatelessWhile", "a graph loop spins"),
+    ],
+)
+def test_hang(name, op, said, tmp_path):
+    flags = ["--hang-after", "1", "--exit-on-hang", "--out", tmp_path]
+    assert said in tfndbg("run", *flags, CASES / f"{name}.py", status=124).stderr
+    summary = report(tmp_path)
+    [finding] = summary["findings"]
+    assert (summary["outcome"], finding["op"]) == ("hang", op)
+    assert _is_culprit(finding["python"], name)
 
 
 @pytest.mark.fresh

@@ -24,6 +24,10 @@ struct WatchOptions {
   std::map<std::string, std::string> files;
   bool hash;
   bool logs_are_news;
+  // Shell patterns of nodes and ops whose inputs are always copied before they run.
+  std::vector<std::string> keep_inputs;
+  // What to print if the process crashes, when no launcher is there to report.
+  std::string crash_notice;
 
   bool filters_kernels() const { return !ops.empty() || !nodes.empty(); }
 };
@@ -56,7 +60,12 @@ void RecordCopy(const Line* line, const std::string& from, const std::string& to
 // std::runtime_error on a wheel that reads its levels only as it loads.
 int SetVlogLevel(const std::string& pattern, int level);
 
-// Brackets a call of a function, or a run of a session's `graph` from `line`. Returns false, and
+// Lets the launcher read this process's stacks, and leaves SIGQUIT to it.
+void ServeLauncher(int pid);
+// Where the fields are that a debugger reads in TensorFlow's objects.
+std::map<std::string, uint64_t> Layout();
+
+// Brackets a call, from `line`, of a function or of a session's `graph`. Returns false, and
 // does nothing, inside another call.
 bool EnterStep(const std::string& function, const std::string& graph, const Line* line);
 void LeaveStep();

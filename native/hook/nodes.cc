@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <typeinfo>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "native/abi/kernel_code.h"
@@ -70,6 +71,20 @@ std::string MergedOps(const tf::NodeDef& definition) {
   return "";
 }
 
+// Sorted, since their order in a NodeDef varies.
+std::string Attributes(const tf::NodeDef& definition) {
+  constexpr size_t kLongestValue = 120;
+  std::vector<std::string> lines;
+  for (const auto& [name, value] : definition.attr()) {
+    if (name[0] == '_' || value.has_tensor() || name == "config_proto") continue;
+    std::string text = tf::SummarizeAttrValue(value).substr(0, kLongestValue);
+    absl::c_replace(text, '\n', ' ');
+    lines.push_back(name + "=" + text);
+  }
+  absl::c_sort(lines);
+  return absl::StrJoin(lines, "\n");
+}
+
 Fields Describe(const Call& call, const WatchOptions& options) {
   const tf::OpKernel& kernel = *call.kernel;
   Fields fields;
@@ -83,7 +98,10 @@ Fields Describe(const Call& call, const WatchOptions& options) {
       .Add("arguments", absl::StrJoin(ArgumentNames(kernel), "\n"))
       .Add("input_dtypes", JoinTypes(kernel.input_types()))
       .Add("output_dtypes", JoinTypes(kernel.output_types()))
-      .Add("merged_ops", MergedOps(kernel.def()));
+      .Add("merged_ops", MergedOps(kernel.def()))
+      .Add("attributes", Attributes(kernel.def()));
+  const auto* registration = tf::OpRegistry::Global()->LookUp(kernel.type_string());
+  if (!registration || registration->op_def.is_stateful()) fields.Add("stateful", "1");
   return fields;
 }
 
@@ -103,6 +121,13 @@ const Site* SiteOf(const Call& call) {
   const std::string_view op = call.kernel->type_string();
   const bool eager = call.request.operation || (!call.run.runtime && site->graph.empty());
   return (eager ? op != "_Retval" : op == "_Arg") ? site : site->without_line;
+}
+
+bool KeepsInputs(const tf::OpKernel& kernel, const WatchOptions& options) {
+  return absl::c_any_of(options.keep_inputs, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), kernel.name().c_str(), 0) == 0 ||
+           fnmatch(pattern.c_str(), kernel.type_string().c_str(), 0) == 0;
+  });
 }
 
 bool Selected(const tf::OpKernel& kernel, const WatchOptions& options) {
@@ -164,6 +189,8 @@ Node* NodeTable::Intern(const Call& call) {
   const std::string graph = GraphName(call);
   Node node;
   node.selected = Selected(kernel, options_);
+  node.keeps_inputs = KeepsInputs(kernel, options_);
+  if (kernel.type_string() == "NextIteration") node.loop = std::make_shared<LoopSamples>();
   node.on_cpu = call.device->device_type() == tf::DEVICE_CPU;
   node.eager = absl::StartsWith(graph, "__wrapped__") || (graph.empty() && call.request.site);
   node.traits = TraitsOf(kernel, ClassName(kernel));

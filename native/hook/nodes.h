@@ -17,11 +17,20 @@
 
 namespace tfndbg {
 
+// See WatchLoop.
+struct LoopSamples {
+  std::mutex mutex;
+  std::atomic<int64_t> since_ns = 0;
+  std::vector<uint64_t> digests;
+  LoopRecord* record = nullptr;
+};
+
 // A kernel, or for an eager op, a kernel as one line of Python uses it.
 struct Node {
   NodeRecord* record = nullptr;
   std::string name;
   bool selected = false;  // by the filters on ops and names
+  bool keeps_inputs = false;
   bool on_cpu = false;
   bool eager = false;
   // The single-threaded executor hands a function's arguments on without running _Arg.
@@ -31,7 +40,8 @@ struct Node {
   // Bounded, and every float that it is given has been looked at: so it needs no look itself.
   bool stays_finite = false;
   Traits traits = {};
-  std::string sends_to;  // for a _Send, the other device
+  std::shared_ptr<LoopSamples> loop;  // for a NextIteration
+  std::string sends_to;               // for a _Send, the other device
 };
 
 // Not thread-safe. A dead kernel's address is soon reused, so an entry also holds on, weakly, to

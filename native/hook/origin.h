@@ -15,6 +15,7 @@ namespace tfndbg {
 constexpr int kMaxWatches = 4;
 
 struct Call;
+struct FlightRecord;
 struct Node;
 struct Site;
 
@@ -22,6 +23,7 @@ struct Site;
 // runs.
 struct View {
   Node* node;
+  FlightRecord* flight;
   int64_t step;
   uint32_t watch_serial;
   bool recorded;  // false if the filters passed the call over

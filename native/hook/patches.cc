@@ -4,13 +4,16 @@
 
 #include <stdexcept>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "native/hook/hook.h"
 
 namespace tfndbg {
 
 void** FindVtable(const std::string& name) {
-  const std::string symbol = "_ZTVN10tensorflow" + std::to_string(name.size()) + name + "E";
-  auto** start = static_cast<void**>(dlsym(RTLD_DEFAULT, symbol.c_str()));
+  std::string symbol = "_ZTVN10tensorflow";
+  for (const auto scope : absl::StrSplit(name, "::")) absl::StrAppend(&symbol, scope.size(), scope);
+  auto** start = static_cast<void**>(dlsym(RTLD_DEFAULT, (symbol + "E").c_str()));
   return start ? start + 2 : nullptr;  // past the offset to the top and the type
 }
 
@@ -43,6 +46,7 @@ std::vector<std::string> HookDevices() {
     const std::vector<std::string> devices = PatchDevices(patches);
     PatchFunctions(patches);
     PatchOperations(patches);
+    PatchConstructors(patches);
     patches.Apply();
     return devices;
   }();

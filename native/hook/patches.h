@@ -36,6 +36,8 @@ class Patches {
 std::vector<std::string> PatchDevices(Patches& patches);
 void PatchFunctions(Patches& patches);
 void PatchOperations(Patches& patches);
+// In crashes.cc.
+void PatchConstructors(Patches& patches);
 
 }  // namespace tfndbg
 

@@ -23,10 +23,14 @@ Snapshots::~Snapshots() {
   if (taken_) arena.used -= taken_;
 }
 
-void Snapshots::Take(int slot, std::string_view bytes) {
+void Snapshots::Take(int slot, std::string_view bytes, bool needed) {
   Arena& own = arena;
   const size_t size = (bytes.size() + 63) / 64 * 64;
-  if (slot >= kSlots || copies_[slot] || bytes.empty() || size > kArenaBytes - own.used) return;
+  if (slot >= kSlots || copies_[slot] || bytes.empty()) return;
+  if (size > kArenaBytes - own.used) {
+    if (needed) copies_[slot] = large_.emplace_front(bytes).data();
+    return;
+  }
   // Not zeroed, so that only the pages that are used take memory.
   if (!own.memory) own.memory.reset(new ArenaBytes);
   copies_[slot] = std::memcpy(own.memory->bytes + own.used, bytes.data(), bytes.size());

@@ -4,6 +4,8 @@
 #define TFNDBG_NATIVE_HOOK_SNAPSHOTS_H_
 
 #include <cstddef>
+#include <forward_list>
+#include <string>
 #include <string_view>
 
 namespace tfndbg {
@@ -18,13 +20,14 @@ class Snapshots {
   Snapshots(const Snapshots&) = delete;
   ~Snapshots();
 
-  // Does nothing if there is no room.
-  void Take(int slot, std::string_view bytes);
+  // Does nothing if the arena has no room, unless the copy is `needed`.
+  void Take(int slot, std::string_view bytes, bool needed = false);
   const void* Find(int slot) const { return slot < kSlots ? copies_[slot] : nullptr; }
 
  private:
   const void* copies_[kSlots] = {};
   size_t taken_ = 0;
+  std::forward_list<std::string> large_;
 };
 
 }  // namespace tfndbg

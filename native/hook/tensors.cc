@@ -89,6 +89,11 @@ bool KernelTensor::WasOverwritten() const {
   return lock_ || tensor_->buf_->root_buffer()->ref_.load(std::memory_order_relaxed) <= 2;
 }
 
+bool KernelTensor::has_contents() const {
+  return unread_ == kRead || unread_ == kUnknownDtype ||
+         (tensor_->dtype() == tf::DT_STRING && node_.on_cpu && tensor_->IsInitialized());
+}
+
 bool KernelTensor::AllFinite(int64_t start, int64_t count) const {
   const size_t offset = start ? start * tf::DataTypeSize(tensor_->dtype()) : 0;
   return ScannerFor(count).all_finite(element_, data_ + offset, count);

@@ -26,6 +26,9 @@ class KernelTensor {
   Unread unread() const { return unread_; }
   // Whether its memory is there to be read, whatever it holds, and is of a dtype that has NaNs.
   bool has_floats() const { return data_ && element_ <= Element::kComplex128; }
+  // The values of any dtype that has some, as they were before the kernel ran.
+  bool has_contents() const;
+  const void* contents() const { return data_ ? data_ : tensor_->data(); }
   const tf::Tensor& tensor() const { return *tensor_; }
   // A variable is known by itself, since an update may move its values.
   const void* address() const { return variable_ ? variable_.get() : tensor_->data(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/algorithm/container.h"
+#include "native/hook/debugger.h"
 
 namespace tfndbg {
 namespace {
@@ -135,6 +136,21 @@ void Trails::After(const Call& call, const Node& node, const CallKey& key,
   if (absl::c_all_of(outputs, [&](auto& output) { return Carry(call, node, output); })) return;
   const Kind kind = node.traits.kind;
   const Inputs inputs = kind == Kind::kConstant ? Inputs{} : DescribeInputs(call, node, key);
+  Follow(call, node, key, outputs, inputs);
+
+  const bool nan = absl::c_any_of(outputs, [](auto& each) { return HasNan(each.record.health); });
+  const bool nan_came = absl::c_any_of(inputs.bad, [](auto& each) { return HasNan(each.health); });
+  if (!CanOverwriteInputs(kind) || !(inputs.bad.empty() || (nan && !nan_came))) return;
+  tfndbg_at_birth(call.context);
+  std::unique_lock lock(mutex_);
+  const bool first = saved_nodes_.insert(&node).second;
+  lock.unlock();
+  if (first) saved_.SaveBirth(call, node, key);
+}
+
+void Trails::Follow(const Call& call, const Node& node, const CallKey& key,
+                    const std::vector<BadOutput>& outputs, const Inputs& inputs) {
+  const Kind kind = node.traits.kind;
   const auto tensors = std::make_shared<std::vector<TensorRecord>>(inputs.records);
   for (size_t i = 0; i < std::min(outputs.size(), kInputsKept); ++i) {
     tensors->push_back(outputs[i].record);

@@ -6,9 +6,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "native/hook/bad_buffers.h"
+#include "native/hook/saved_calls.h"
 #include "native/hook/tensors.h"
 #include "native/recorder/table.h"
 
@@ -32,7 +34,8 @@ struct BadOutput {
 class Trails {
  public:
   // With kernels filtered out, a value cannot be followed, so it is taken to leave at once.
-  Trails(Table& table, bool partial) : table_(table), partial_(partial) {}
+  Trails(Table& table, SavedCalls& saved, bool partial)
+      : table_(table), saved_(saved), partial_(partial) {}
 
   // Keeps what the kernel may overwrite. Returns whether an input is bad.
   bool Before(const Call& call, const Node& node, bool first_call);
@@ -58,6 +61,8 @@ class Trails {
   };
   using Tensors = std::shared_ptr<std::vector<TensorRecord>>;
 
+  void Follow(const Call& call, const Node& node, const CallKey& key,
+              const std::vector<BadOutput>& outputs, const Inputs& inputs);
   Inputs DescribeInputs(const Call& call, const Node& node, const CallKey& key);
   bool Carry(const Call& call, const Node& node, const BadOutput& output);
   std::vector<Trail> Inherit(const Call& call, const CallKey& key, const Inputs& inputs,
@@ -68,9 +73,11 @@ class Trails {
   std::vector<Trail>& Held(bool in_pipeline, bool nan) { return held_[in_pipeline][nan]; }
 
   Table& table_;
+  SavedCalls& saved_;
   const bool partial_;
   std::mutex mutex_;
   BadBuffers buffers_;
+  std::set<const Node*> saved_nodes_;
   // The last bad values that went into a pipeline, and into any other container. What comes out
   // of one may be a copy, and so cannot be told by its address.
   std::vector<Trail> held_[2][2];

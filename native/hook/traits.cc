@@ -80,7 +80,7 @@ Kind KindOf(const tf::OpKernel& kernel, std::string_view class_name, const Trait
   // Python code that is given no floats is a source of data, as in Dataset.from_generator.
   const bool reads = inputs.empty() || Holds(inputs, tf::DT_STRING) ||
                      Holds(inputs, tf::DT_VARIANT) || Holds(inputs, tf::DT_RESOURCE) ||
-                     absl::StartsWith(op, "Collective") ||
+                     traits.is_collective ||
                      (absl::StrContains(op, "PyFunc") && !TakesFloats(kernel));
   return reads ? Kind::kReads : Kind::kComputes;
 }
@@ -92,6 +92,7 @@ Traits TraitsOf(const tf::OpKernel& kernel, std::string_view class_name) {
   Traits traits = {};
   traits.is_xla =
       absl::StrContains(class_name, "::Xla") && !absl::StrContains(class_name, "XlaCompileOp");
+  traits.is_collective = absl::StartsWith(op, "Collective");
   traits.in_pipeline = absl::StrContains(op, "Dataset") || absl::StrContains(op, "Iterator") ||
                        absl::StartsWith(op, "Optional");
   traits.replaces_variable = op == "AssignVariableOp";

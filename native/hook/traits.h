@@ -21,7 +21,7 @@ enum class Kind : uint8_t {
 
 struct Traits {
   Kind kind;
-  bool is_xla;
+  bool is_xla, is_collective;
   bool bounded;  // its outputs are finite if its inputs are
   bool forwards_input;
   bool in_pipeline;  // a dataset or an iterator

@@ -1,8 +1,12 @@
 #include "native/hook/watch.h"
 
+#include <unistd.h>
+
 #include <cstdio>
 
 #include "absl/algorithm/container.h"
+#include "native/hook/crashes.h"
+#include "native/hook/sites.h"
 #include "native/hook/tensors.h"
 #include "tensorflow/core/platform/hash.h"
 
@@ -29,32 +33,59 @@ Watch::Watch(WatchOptions options, uint32_t serial)
       ring_(options_.folder + "/events.bin",
             options_.max_bytes - TableBytes(options_.max_bytes) - kMetadataBytes, table_),
       nodes_(table_, options_),
-      trails_(table_, options_.filters_kernels()),
+      saved_(options_.folder, table_),
+      trails_(table_, saved_, options_.filters_kernels()),
       copies_(table_) {}
 
 Watch::Writer* Watch::NewWriter() {
   std::lock_guard lock(writers_mutex_);
-  return &writers_.emplace_back(ring_);
+  return &writers_.emplace_back(ring_, table_);
 }
 
-View Watch::Begin(const Call& call, Writer& writer) {
+View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
   Node* node = nodes_.Resolve(call, writer.kernels);
   const int64_t step =
       call.origin.function ? call.origin.step : marked_step_.load(std::memory_order_relaxed);
-  if (!node->selected || (options_.every > 1 && step % options_.every != 0)) {
+  View view = {node, nullptr, step, serial_};
+  view.flight = writer.flights.BeginKernel(call, *node, Locate(key, view));
+  for (int slot = 0; node->keeps_inputs && call.snapshots && slot < call.context->num_inputs();
+       ++slot) {
+    const KernelTensor input(call, *node, Role::kInput, slot, When::kBeforeKernel);
+    if (input.exists() && input.unread() == kRead) {
+      call.snapshots->Take(slot, input.tensor().tensor_data(), true);
+    }
+  }
+  view.recorded = node->selected && (options_.every == 1 || step % options_.every == 0);
+  if (!view.recorded) {
     Count(node->record->filtered_calls);
-    return {node, step, serial_, false};
+    return view;
   }
   const bool first =
       !Count(node->record->id ? node->record->calls : table_.header().unlisted_calls);
-  if (options_.level == Level::kRecord) return {node, step, serial_, true};
   // A variable may have gone bad before the watch began.
-  const bool suspect =
-      trails_.Before(call, *node, first) || (first && node->traits.reads_variables);
-  return {node, step, serial_, true, suspect};
+  view.suspect = options_.level != Level::kRecord &&
+                 (trails_.Before(call, *node, first) || (first && node->traits.reads_variables));
+  return view;
+}
+
+void Watch::BeginStep(CallKey key, const Site* site, Writer& writer) {
+  {
+    std::lock_guard lock(writers_mutex_);
+    const auto [caller, added] = callers_.try_emplace(site, callers_.size() + 1);
+    key.node = caller->second;
+    if (added) {
+      Fields fields;
+      AddSite(fields, site);
+      table_.AppendFields(RecordType::kCaller, key.node, fields);
+    }
+  }
+  writer.step = writer.flights.BeginStep(key);
 }
 
 void Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer) {
+  Flights::End(view.flight, end_ns);
+  if (view.node->loop && view.node->on_cpu) WatchLoop(call, *view.node, Locate(key, view), table_);
+  if (!view.recorded) return;
   NodeRecord& totals = *view.node->record;
   key = Locate(key, view);
   const auto status = call.context->status().code();
@@ -131,12 +162,21 @@ void Watch::Interrupt(const Call* call, const View& view, const CallKey& key) {
   table_.Append(RecordType::kInterrupted, CallRecord{0, Locate(key, view)});
   // The dying kernel may hold the lock of a ref input.
   if (!call || absl::c_any_of(call->kernel->input_types(), tf::IsRefType)) return;
-  Node node = *view.node;
-  node.traits.reads_variables = false;  // nor may a variable be locked
+  // Nor may a variable be locked.
+  view.node->traits.reads_variables = false;
   for (int slot = 0; slot < std::min(call->context->num_inputs(), kInterruptedInputs); ++slot) {
-    const KernelTensor input(*call, node, Role::kInput, slot);
+    const KernelTensor input(*call, *view.node, Role::kInput, slot);
     if (input.exists()) table_.Append(RecordType::kTensor, input.Describe(Locate(key, view)));
   }
+  saved_.SaveCrash(*call, *view.node, Locate(key, view));
+}
+
+void Watch::Crash(const View& view, CrashRecord record, std::string_view fields) {
+  record.key = Locate(record.key, view);
+  table_.AppendBytes(RecordType::kCrash, &record, sizeof record, fields);
+  SaveCrashFiles(options_.folder);
+  const std::string& notice = options_.crash_notice;
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, notice.data(), notice.size());
 }
 
 void Watch::Fail(const char* reason) {

@@ -8,6 +8,7 @@
 
 #include "native/hook/call.h"
 #include "native/hook/copies.h"
+#include "native/hook/flights.h"
 #include "native/hook/hook.h"
 #include "native/hook/nodes.h"
 #include "native/hook/trails.h"
@@ -20,13 +21,16 @@ class Watch {
  public:
   // What one thread at a time may use without a lock.
   struct Writer {
-    explicit Writer(Ring& ring)
+    Writer(Ring& ring, Table& table)
         : calls(ring, RecordType::kCall),
           tensors(ring, RecordType::kTensor),
           digests(ring, RecordType::kDigest),
           probes(ring, RecordType::kProbe),
-          logs(ring, RecordType::kLog) {}
+          logs(ring, RecordType::kLog),
+          flights(table) {}
     Ring::Stream calls, tensors, digests, probes, logs;
+    Flights flights;
+    FlightRecord* step = nullptr;
     KernelMap kernels;
   };
 
@@ -34,13 +38,15 @@ class Watch {
   ~Watch() { table_.AnchorClock(); }
 
   Writer* NewWriter();
-  View Begin(const Call& call, Writer& writer);
+  View Begin(const Call& call, const CallKey& key, Writer& writer);
+  void BeginStep(CallKey key, const Site* site, Writer& writer);
   // `key` has the call's own identity; this watch adds its node and its step.
   void End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer);
   // Completes a key, for a thread whose origin has this view. The view may be of an earlier watch.
   CallKey Locate(CallKey key, const View& view) const;
   // Stores what a dying thread was working on. `call` is null if it is over or unknown.
   void Interrupt(const Call* call, const View& view, const CallKey& key);
+  void Crash(const View& view, CrashRecord record, std::string_view fields);
 
   // A fault of ours ends the watch with one message, and leaves the program running.
   void Fail(const char* reason);
@@ -63,10 +69,12 @@ class Watch {
   Table table_;
   Ring ring_;
   NodeTable nodes_;
+  SavedCalls saved_;
   Trails trails_;
   Copies copies_;
   std::mutex writers_mutex_;
   std::list<Writer> writers_;
+  std::map<const Site*, uint32_t> callers_;
   std::atomic<int64_t> marked_step_ = 0;
   std::atomic<bool> failed_ = false;
 };

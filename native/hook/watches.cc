@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "native/hook/crashes.h"
+#include "native/hook/debugger.h"
 #include "native/hook/logs.h"
 #include "native/hook/sites.h"
 #include "native/hook/watch.h"
@@ -53,6 +55,7 @@ const pthread_key_t lane_key = [] {
     std::lock_guard lock(shared->mutex);
     static_cast<Lane*>(lane)->taken = false;
     own_lane = nullptr;
+    TakeBackSignalStack();
   });
   return key;
 }();
@@ -79,6 +82,7 @@ Lane& TakeLane() {
   }
   lane->taken = true;
   lane->thread = syscall(SYS_gettid);
+  GiveThreadASignalStack();
   own_lane = &*lane;
   pthread_setspecific(lane_key, own_lane);
   return *lane;
@@ -105,8 +109,19 @@ void ForEachWatch(Lane& lane, Visit visit) {
   lane.busy.store(was_busy, std::memory_order_release);
 }
 
-CallKey KeyOf(const Origin& origin, const Lane& lane, int64_t time_ns) {
-  return {origin.call_id, time_ns, origin.step, origin.function, 0, lane.thread, 0};
+CallKey KeyOf(const Origin& origin, uint32_t thread, int64_t time_ns) {
+  return {origin.call_id, time_ns, origin.step, origin.function, 0, thread, 0};
+}
+
+uint32_t IterationOf(const Call& call) {
+  return std::max<int64_t>(call.context->frame_iter().iter_id, 0);
+}
+
+// Good to a few milliseconds, which is enough to say how long something has been pending.
+int64_t CoarseNanoseconds() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 void NameFunction(Watch& watch, const std::string& name, const Function& function) {
@@ -155,26 +170,26 @@ void BeginCall(Call& call) {
   origin.step = caller.step;
   origin.call_id = ++lane.last_call;
   origin.call = &call;
+  CallKey key = KeyOf(origin, lane.thread, CoarseNanoseconds());
+  key.iteration = IterationOf(call);
   ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
-    origin.views[slot] = watch.Begin(call, writer);
+    origin.views[slot] = watch.Begin(call, key, writer);
     origin.nested = !origin.views[slot].node->traits.in_pipeline;
   });
   // A pipeline's threads work for whoever reads from it next.
   if (origin.nested) origin.request.news = caller.request.news;
+  StopIfNodeIsWanted(call);
   call.start_ns = MonotonicNanoseconds();
 }
 
 void EndCall(const Call& call) {
   const int64_t end_ns = MonotonicNanoseconds();
   Lane& lane = OwnLane();
-  const auto iteration = std::max<int64_t>(call.context->frame_iter().iter_id, 0);
-  CallKey key = KeyOf(call.origin, lane, call.start_ns);
-  key.iteration = iteration;
+  CallKey key = KeyOf(call.origin, lane.thread, call.start_ns);
+  key.iteration = IterationOf(call);
   ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
     const View& view = call.origin.views[slot];
-    if (view.watch_serial == watch.serial() && view.recorded) {
-      watch.End(call, view, key, end_ns, writer);
-    }
+    if (view.watch_serial == watch.serial()) watch.End(call, view, key, end_ns, writer);
   });
 }
 
@@ -184,7 +199,7 @@ std::string RecordProbe(const std::string& place, const std::string& text) {
   std::string context;
   ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
     const View& view = origin.views[slot];
-    const CallKey key = watch.Locate(KeyOf(origin, lane, MonotonicNanoseconds()), view);
+    const CallKey key = watch.Locate(KeyOf(origin, lane.thread, MonotonicNanoseconds()), view);
     writer.probes.Write(ProbeRecord{0, key, sizeof(ProbeRecord)},
                         Fields().Add("place", place).Add("text", text).bytes());
     if (!key.node) return;
@@ -204,7 +219,7 @@ void RecordLog(int severity, std::string_view file, int line, std::string_view t
   AddSite(source.Add("file", file).Add("line", std::to_string(line)), origin.request.site);
   if (source.bytes().size() > kLongestSource) source = {};
   ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
-    const CallKey key = watch.Locate(KeyOf(origin, lane, now), origin.views[slot]);
+    const CallKey key = watch.Locate(KeyOf(origin, lane.thread, now), origin.views[slot]);
     for (uint16_t piece = 0; piece < kMostPieces && piece * kPieceBytes <= text.size(); ++piece) {
       Fields fields = piece ? Fields() : source;
       writer.logs.Write(
@@ -235,15 +250,26 @@ void ReturnGradient(const void* address, const Health& health) {
   });
 }
 
+// A dying thread takes no lane, which would allocate.
 void RecordInterruption() {
   const Origin& origin = CurrentOrigin();
   const Call* call = origin.call;
   const bool running = call && call->origin.call == call && call->origin.call_id == origin.call_id;
-  Lane& lane = OwnLane();
-  ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer&) {
-    watch.Interrupt(running ? call : nullptr, origin.views[slot],
-                    KeyOf(origin, lane, MonotonicNanoseconds()));
-  });
+  CallKey key = KeyOf(origin, syscall(SYS_gettid), MonotonicNanoseconds());
+  if (running) key.iteration = IterationOf(*call);
+  for (int slot = 0; slot < kMaxWatches; ++slot) {
+    Watch* watch = watches[slot];
+    if (watch) watch->Interrupt(running ? call : nullptr, origin.views[slot], key);
+  }
+}
+
+void RecordCrash(CrashRecord record, std::string_view fields) {
+  const Origin& origin = CurrentOrigin();
+  record.key = KeyOf(origin, record.key.thread, MonotonicNanoseconds());
+  for (int slot = 0; slot < kMaxWatches; ++slot) {
+    if (Watch* watch = watches[slot]) watch->Crash(origin.views[slot], record, fields);
+  }
+  RecordInterruption();
 }
 
 int StartWatch(WatchOptions options) {
@@ -256,6 +282,8 @@ int StartWatch(WatchOptions options) {
     watches[slot] = watch;
     if (++watch_count == 1) StartListeningToLogs();
     FollowThreadPools();
+    CatchCrashes();
+    tfndbg_watch_started();
     return slot;
   }
   throw std::length_error("at most " + std::to_string(kMaxWatches) + " watches can run at once");
@@ -289,7 +317,9 @@ void RecordDetail(int handle, const std::string& kind, const std::string& json) 
 
 bool EnterStep(const std::string& name, const std::string& graph, const Line* line) {
   if (!AnyWatch() || CurrentOrigin().function) return false;
-  if (!graph.empty()) CurrentOrigin().request = {SiteOfLine(line, graph), nullptr, OwnNews()};
+  Lane& lane = OwnLane();
+  const Site* site = SiteOfLine(line, graph);
+  CurrentOrigin().request = {site, nullptr, &lane.news};
   std::lock_guard lock(shared->mutex);
   const uint32_t next_id = shared->functions.size() + 1;
   const auto added = shared->functions.try_emplace(name, Function{next_id, 0});
@@ -302,10 +332,17 @@ bool EnterStep(const std::string& name, const std::string& graph, const Line* li
   }
   CurrentOrigin().function = function.id;
   CurrentOrigin().step = ++function.calls;
+  CallKey key = KeyOf(CurrentOrigin(), lane.thread, CoarseNanoseconds());
+  key.call = ++lane.last_call;
+  ForEachWatch(
+      lane, [&](int, Watch& watch, Watch::Writer& writer) { watch.BeginStep(key, site, writer); });
   return true;
 }
 
 void LeaveStep() {
+  ForEachWatch(OwnLane(), [](int, Watch&, Watch::Writer& writer) {
+    Flights::End(std::exchange(writer.step, nullptr), CoarseNanoseconds());
+  });
   Origin& origin = CurrentOrigin();
   origin.step = origin.function = 0;
   origin.request.site = nullptr;

@@ -38,10 +38,11 @@ bool AllFinite(const py::buffer& values, int element, size_t count, int scanner)
 
 int Start(std::string folder, int level, size_t max_bytes, std::vector<std::string> ops,
           std::vector<std::string> nodes, int64_t every, std::map<std::string, std::string> files,
-          bool hash, bool logs_are_news) {
+          bool hash, bool logs_are_news, std::vector<std::string> keep_inputs,
+          std::string crash_notice) {
   try {
     return StartWatch({folder, Level(level), max_bytes, ops, nodes, every, std::move(files), hash,
-                       logs_are_news});
+                       logs_are_news, keep_inputs, crash_notice});
   } catch (const std::system_error& error) {
     errno = error.code().value();
     PyErr_SetFromErrnoWithFilename(PyExc_OSError, folder.c_str());
@@ -67,7 +68,7 @@ PYBIND11_MODULE(_hooks, module) {
   });
   module.def("set_vlog_level", SetVlogLevel);
   module.def("enter_step", [](const std::string& function, const std::string& graph) {
-    return EnterStep(function, graph, graph.empty() ? nullptr : FindUsersLine().line);
+    return EnterStep(function, graph, FindUsersLine().line);
   });
   module.def("leave_step", LeaveStep);
   module.def("enter_gradient", [](const std::string& op, py::handle inputs, py::handle outputs) {
@@ -81,6 +82,8 @@ PYBIND11_MODULE(_hooks, module) {
     if (scanner.all_finite(Element(element), address, count)) return;
     ReturnGradient(address, scanner.scan(Element(element), address, count));
   });
+  module.def("serve_launcher", ServeLauncher);
+  module.def("layout", Layout);
   module.def("mute", Mute);
   module.def("connect", Connect);
   module.def("deliver_news", CallOnNews);

@@ -24,6 +24,10 @@ enum class RecordType : uint16_t {
   kCopy = 12,
   kLog = 13,
   kDigest = 14,
+  kFlight = 15,
+  kCaller = 16,  // a FieldsRecord with the line from which a step was called
+  kLoop = 17,
+  kCrash = 18,
 };
 constexpr int kRecordTypes = 32;
 constexpr uint64_t kCommitMark = 0xc0de;
@@ -196,6 +200,38 @@ struct HopRecord {
   CallKey key;
   uint32_t trail;
   uint32_t spare;
+};
+
+enum class FlightKind : uint32_t { kKernel = 0, kAsyncKernel = 1, kStep = 2 };
+
+// A slot that is updated in place. While key.call is zero it is free, and key.time_ns is when its
+// last use ended. For a step, key.node is its caller's record.
+struct FlightRecord {
+  uint64_t commit;
+  CallKey key;
+  FlightKind kind;
+  int32_t group_size, group_key, instance_key;  // of a collective
+};
+
+// Updated in place: whether a loop variable has repeated itself over its latest few iterations.
+struct LoopRecord {
+  uint64_t commit;
+  CallKey key;
+  uint32_t repeats;
+  uint32_t spare;
+};
+
+constexpr int kCrashFrames = 64;
+
+// Followed by fields on what the thread was asked to do. key.node is zero outside a kernel.
+struct CrashRecord {
+  uint64_t commit;
+  CallKey key;
+  uint32_t fields_offset;
+  int32_t signal, code;
+  uint32_t spare;
+  uint64_t address;
+  uint64_t stack[kCrashFrames];  // from the innermost frame, and then zeros
 };
 
 static_assert(sizeof(TableHeader) == 256 && sizeof(RingHeader) == 512 && sizeof(NodeRecord) == 64 &&

@@ -42,7 +42,7 @@ void* Table::AppendBytes(RecordType type, const void* fixed, size_t fixed_size,
   std::lock_guard lock(mutex_);
   const bool bulky = type == RecordType::kNode || type == RecordType::kDetail;
   const size_t needed = used_ + size + (bulky ? kRoomForFindings : 0);
-  if (needed > file_.capacity() ||
+  if (needed + spent_ > file_.capacity() ||
       file_.Reserve(std::min(RoundUp(needed, kRoomForFindings), file_.capacity())) != 0) {
     ++header().refused;
     return nullptr;
@@ -54,6 +54,11 @@ void* Table::AppendBytes(RecordType type, const void* fixed, size_t fixed_size,
   Commit(record, type, size);
   used_ += size;
   return record;
+}
+
+size_t Table::spare_bytes() const {
+  const size_t taken = RoundUp(used_, kRoomForFindings) + spent_ + 2 * kRoomForFindings;
+  return file_.capacity() - std::min(taken, file_.capacity());
 }
 
 void Table::AppendFields(RecordType type, uint32_t id, const Fields& fields) {

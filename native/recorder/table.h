@@ -1,6 +1,7 @@
 #ifndef TFNDBG_NATIVE_RECORDER_TABLE_H_
 #define TFNDBG_NATIVE_RECORDER_TABLE_H_
 
+#include <atomic>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -30,19 +31,22 @@ class Table {
   Record* Append(RecordType type, const Record& record, const Fields& fields = {}) {
     return static_cast<Record*>(AppendBytes(type, &record, sizeof record, fields.bytes()));
   }
+  void* AppendBytes(RecordType type, const void* fixed, size_t fixed_size, std::string_view rest);
   void AppendFields(RecordType type, uint32_t id, const Fields& fields);
   // Tells the reader of something that went unrecorded.
   void Note(std::string_view text);
   void AnchorClock();
 
+  // Files beside the table take their room from its share of the cap.
+  size_t spare_bytes() const;
+  void Spend(size_t bytes) { spent_ += bytes; }
+
   TableHeader& header() { return *reinterpret_cast<TableHeader*>(file_.data()); }
 
  private:
-  void* AppendBytes(RecordType type, const void* fixed, size_t fixed_size, std::string_view rest);
-
   std::mutex mutex_;
   MappedFile file_;
-  size_t used_ = sizeof(TableHeader);
+  std::atomic<size_t> used_ = sizeof(TableHeader), spent_ = 0;
 };
 
 int64_t MonotonicNanoseconds();

@@ -1,5 +1,6 @@
 // One op with several planted bugs, chosen by an attribute.
 #include <limits>
+#include <thread>
 
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -10,10 +11,13 @@ namespace tensorflow {
 
 REGISTER_OP("Planted").Input("values: float").Attr("bug: string").Output("result: float");
 
+float* volatile kNowhere = nullptr;
+
 class PlantedOp : public OpKernel {
  public:
   explicit PlantedOp(OpKernelConstruction* context) : OpKernel(context) {
     OP_REQUIRES_OK(context, context->GetAttr("bug", &bug_));
+    if (bug_ == "constructor") std::abort();  // constructor
   }
 
   void Compute(OpKernelContext* context) override {
@@ -39,6 +43,22 @@ class PlantedOp : public OpKernel {
         done.DecrementCount();
       });
       done.Wait();
+    } else if (bug_ == "null") {
+      const auto map = input.matrix<float>();
+      const TensorShape shape = input.shape();
+      const tstring small = "é", large(300, 'x');
+      const auto fine = absl::OkStatus(), refused = absl::InvalidArgumentError("too wide");
+      Tensor huge(DT_HALF, {70000, 2, 1, 1, 1}), corrupt(1.0f);
+      std::memset(static_cast<void*>(&corrupt), 0x7f, sizeof corrupt);
+      result = map(0, 0) + *kNowhere;  // null
+    } else if (bug_ == "shard" || bug_ == "thread") {
+      BlockingCounter done(1);
+      const auto fail = [&] { result = *kNowhere; };  // shard
+      if (bug_ == "thread") std::thread(fail).join();
+      context->device()->tensorflow_cpu_worker_threads()->workers->Schedule(fail);
+      done.Wait();
+    } else if (bug_ == "spin") {
+      for (volatile bool stop = false; !stop;) result = 1;  // spin
     } else if (bug_ == "abort") {
       std::abort();  // abort
     }

@@ -12,6 +12,12 @@ from tfnative_dbg.kernels.selection import ALL_DTYPES, COMMON_DTYPES
 from tfnative_dbg.kernels.targets import Flags
 
 
+def seconds(text: str) -> float:
+    if not 0 < (value := float(text)) < 1e9:
+        raise ValueError(text)
+    return value
+
+
 def add_list(parser: argparse._ActionsContainer, flag: str, metavar: str, text: str) -> None:
     def split(value: str) -> list[str]:
         return [word.strip() for word in value.split(",") if word.strip()]

@@ -1,6 +1,9 @@
-"""Run a script under gdb, on rebuilt kernels."""
+"""Run a script or a saved call under a debugger, attach to a job, or open a core."""
 
 import argparse
+import json
+import os
+from pathlib import Path
 
 from tfnative_dbg.cli.arguments import (
     add_kernels,
@@ -9,30 +12,105 @@ from tfnative_dbg.cli.arguments import (
     choice,
     script_command,
 )
-from tfnative_dbg.debuggers import gdb
+from tfnative_dbg.debuggers import commands
+from tfnative_dbg.debuggers.commands import Target
+from tfnative_dbg.debuggers.setup import WATCH, setup
+from tfnative_dbg.environment import settings
+from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.hangs.processes import why_unreadable
+from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.choice import is_prebuilt, names_files
-from tfnative_dbg.launch.parent import make_plan, run_child, shell_status
-from tfnative_dbg.watch.options import OFF, Options, ops_that_run_for
+from tfnative_dbg.launch.parent import Child, make_plan, shell_status
+from tfnative_dbg.watch.options import ops_that_run_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--pid", type=int, help="attach to a running job")
+    instead.add_argument("--core", type=Path, metavar="FILE", help="open a core")
+    instead.add_argument(
+        "--replay", type=Path, metavar="DIR", help="run a recording's failed kernel"
+    )
     add_kernels(parser)
     add_repeatable(
         parser, "--break", "OP|FILE:LINE", "stop in a rebuilt op's Compute, or at a line"
     )
-    add_repeatable(parser, "--ex", "COMMAND", "a gdb command to run at the first stop")
+    parser.add_argument("--break-node", metavar="PATTERN", help="stop before the nodes that match")
+    parser.add_argument("--break-nan", action="store_true", help="stop where a bad value is born")
+    add_repeatable(parser, "--ex", "COMMAND", "a command to run at the first stop")
     parser.add_argument("--batch", action="store_true", help="quit after the commands")
+    text = "start nothing, and write this as a VS Code configuration"
+    parser.add_argument("--launch-json", type=Path, metavar="FILE", help=text)
     add_script(parser)
 
 
+def _replay(arguments: argparse.Namespace, stops: list[str]) -> Target:
+    from tfnative_dbg.replay.choice import choose
+
+    replay = choose(arguments.replay)
+    os.environ.update(replay.variables)
+    op, ran_as, catalog = replay.finding["op"], replay.finding["ran_as"], load_catalog()
+    has_source = arguments.source or os.environ.get(settings.SOURCE)
+    from_headers = ran_as in catalog and any(each.recipe for each in catalog.registrations(ran_as))
+    if not stops and (arguments.debug or has_source or from_headers):
+        stops.append(ran_as)
+    elif not stops:
+        notice(f"rebuilding {op} needs --source, so the stock kernel runs")
+        # A crash stops by itself.
+        arguments.break_nan |= replay.finding["kind"] == "nonfinite"
+    arguments.keep_optimizers = True
+    arguments.ex = ["tf op", *arguments.ex]
+    return Target(replay.command)
+
+
+def _target(arguments: argparse.Namespace, stops: list[str]) -> Target:
+    if arguments.pid is None and not (arguments.core or arguments.replay):
+        return Target(script_command(arguments))
+    if arguments.script or arguments.module:
+        raise Error("a script cannot go with --pid, --core or --replay", "leave out one of them")
+    if arguments.replay:
+        return _replay(arguments, stops)
+    if arguments.debug or arguments.launch_json or any(":" not in stop for stop in stops):
+        raise Error(
+            "rebuilding kernels, or --launch-json, needs a program that is yet to start",
+            "use --break-node, or start the job with `tfndbg run --debug OP` and use FILE:LINE",
+        )
+    if arguments.core and not arguments.core.is_file():
+        raise Error(
+            f"{arguments.core} is not a file", "`ulimit -c unlimited` lets a crash leave a core"
+        )
+    if not arguments.core and (refusal := why_unreadable(arguments.pid)):
+        raise Error(*refusal)
+    return Target(pid=arguments.pid, core=arguments.core)
+
+
+def _write_new(path: Path, content: object) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x") as file:
+            json.dump(content, file, indent=2)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}", "name a new file") from error
+
+
 def main(arguments: argparse.Namespace) -> int:
-    script = script_command(arguments)
-    places = [stop for stop in vars(arguments)["break"] if ":" in stop]
-    ops = [stop for stop in vars(arguments)["break"] if ":" not in stop]
+    stops = vars(arguments)["break"]
+    target = _target(arguments, stops)
+    places = [stop for stop in stops if ":" in stop]
+    ops = [stop for stop in stops if ":" not in stop]
     # An op to stop in has to be rebuilt. Files and libraries are taken to hold it.
     if not any(names_files(name) or is_prebuilt(name) for name in arguments.debug):
         arguments.debug += ops
-    stops = places + ops_that_run_for(ops)
-    plan = make_plan(choice(arguments), arguments.keep_optimizers, Options(OFF))
-    command, variables = gdb.command(plan, script, stops, arguments.ex, arguments.batch)
-    return shell_status(run_child(command, variables))
+    plan = make_plan(choice(arguments), arguments.keep_optimizers, WATCH)
+    breaks = [f"break-node {arguments.break_node}"] * bool(arguments.break_node)
+    breaks += ["break-nan"] * arguments.break_nan
+    told = setup(plan, places + ops_that_run_for(ops), breaks if target.command else [])
+    told |= {"ops": arguments.debug, "core": str(target.core), "attached": bool(target.pid)}
+    if arguments.launch_json:
+        _write_new(arguments.launch_json, commands.launch_json(arguments.command, target, told))
+        return 0
+    first = [] if target.command else [f"tf {line}" for line in breaks]
+    start = commands.gdb if arguments.command == "gdb" else commands.lldb
+    command = start(target, told, first + arguments.ex, arguments.batch)
+    with Child(command, {commands.SETUP: json.dumps(told)}) as child:
+        return shell_status(child.wait() or 0)

@@ -6,7 +6,18 @@ import os
 import signal
 import sys
 
-from tfnative_dbg.cli import bazelrc, build, debugger, diff, doctor, report, run, which
+from tfnative_dbg.cli import (
+    bazelrc,
+    build,
+    debugger,
+    diff,
+    doctor,
+    replay,
+    report,
+    run,
+    status,
+    which,
+)
 from tfnative_dbg.errors import Error, notice
 
 _REFUSED = 2
@@ -25,15 +36,18 @@ def _parser() -> argparse.ArgumentParser:
         "build": build,
         "run": run,
         "report": report,
+        "status": status,
         "diff": diff,
+        "replay": replay,
         "gdb": debugger,
+        "lldb": debugger,
         "bazelrc": bazelrc,
     }
     for name, module in modules.items():
-        text = module.__doc__
+        text = (module.__doc__ or "").replace("a debugger", name)
         command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         module.add_arguments(command)
-        command.set_defaults(main=module.main)
+        command.set_defaults(main=module.main, command=name)
     return parser
 
 
@@ -42,7 +56,7 @@ def main() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args()
     try:
-        status: int = arguments.main(arguments)
+        code: int = arguments.main(arguments)
         sys.stdout.flush()
     except Error as error:
         notice(str(error))
@@ -53,4 +67,4 @@ def main() -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    return status
+    return code

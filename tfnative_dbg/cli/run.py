@@ -1,11 +1,6 @@
 """Run a script on rebuilt kernels, record what every kernel does, and report."""
 
 import argparse
-import dataclasses
-import functools
-import importlib
-import itertools
-import sys
 from pathlib import Path
 
 from tfnative_dbg.cli.arguments import (
@@ -15,9 +10,11 @@ from tfnative_dbg.cli.arguments import (
     add_script,
     choice,
     script_command,
+    seconds,
 )
-from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.launch.parent import make_plan, run_child, shell_status
+from tfnative_dbg.errors import Error
+from tfnative_dbg.launch.parent import make_plan
+from tfnative_dbg.launch.recorded import RUNS, run_recorded
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.watch.options import (
     DEFAULT_MB,
@@ -28,14 +25,12 @@ from tfnative_dbg.watch.options import (
     vlog_levels,
 )
 
-_RUNS = Path("tfndbg-runs")
-_SHOWN_TENSORS = 20
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_kernels(parser)
     watch = parser.add_argument_group("watch")
-    watch.add_argument("--out", type=Path, metavar="DIR", help=f"default: {_RUNS}/NNNN")
+    watch.add_argument("--out", type=Path, metavar="DIR", help=f"default: {RUNS}/NNNN")
+    watch.add_argument("--join", action="store_true", help="share --out with other workers")
     watch.add_argument(
         "--watch",
         choices=(OFF, *LEVELS),
@@ -56,25 +51,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     nans.add_argument("--stop-on-nan", action="store_true", help="raise an exception at a birth")
     add_repeatable(nans, "--allow", "OP|NODE|FILE:LINE", "a birth there is no fault")
     nans.add_argument("--no-xla", action="store_true", help="run compiled functions op by op")
+    failures = parser.add_argument_group("crashes and hangs")
+    add_repeatable(failures, "--keep-inputs", "NODE", "copy its inputs before it overwrites them")
+    failures.add_argument(
+        "--hang-after", type=seconds, metavar="S", help="report a stall this long"
+    )
+    failures.add_argument("--exit-on-hang", action="store_true", help="then end the job")
     logs = parser.add_argument_group("C++ logs")
     logs.add_argument("--forward-logs", action="store_true", help="also send them to logging")
     add_list(logs, "--vlog", "FILE=LEVEL", "record the VLOG messages of these files")
     add_script(parser)
-
-
-def _new_folder() -> Path:
-    last = max((int(run.name) for run in _RUNS.glob("*") if run.name.isdecimal()), default=0)
-    folders = (_RUNS / f"{number:04}" for number in itertools.count(last + 1))
-    try:
-        _RUNS.mkdir(exist_ok=True)
-        while True:
-            try:
-                (folder := next(folders)).mkdir()
-            except FileExistsError:
-                continue
-            return folder
-    except OSError as error:
-        raise Error(f"cannot record in {_RUNS}: {error.strerror}", "use --out DIR") from error
 
 
 def _options(arguments: argparse.Namespace) -> Options:
@@ -87,6 +73,7 @@ def _options(arguments: argparse.Namespace) -> Options:
         stop_on_nan=arguments.stop_on_nan,
         allow=arguments.allow,
         xla=not arguments.no_xla,
+        keep_inputs=arguments.keep_inputs,
         hash=arguments.hash,
         forward_logs=arguments.forward_logs,
         vlog=vlog_levels(word.partition("=")[::2] for word in arguments.vlog),
@@ -96,23 +83,15 @@ def _options(arguments: argparse.Namespace) -> Options:
 def main(arguments: argparse.Namespace) -> int:
     command = script_command(arguments)
     options = _options(arguments)
-    if arguments.out:
+    if arguments.join and not arguments.out:
+        raise Error("--join needs the folder to join", "add --out DIR")
+    if arguments.exit_on_hang and not arguments.hang_after:
+        raise Error("--exit-on-hang needs to know what a hang is", "add --hang-after S")
+    if arguments.hang_after and options.level == OFF:
+        raise Error("a hang cannot be seen with the watch off", "use --watch record")
+    if arguments.out and not arguments.join:
         metadata.check_unused(arguments.out)
     plan = make_plan(choice(arguments), arguments.keep_optimizers, options)
-    folder = arguments.out or _new_folder()
-    metadata.create(
-        folder, dataclasses.asdict(options) | {"command": command, "sanitize": plan.sanitize}
+    return run_recorded(
+        plan, command, arguments.out, arguments.join, arguments.hang_after, arguments.exit_on_hang
     )
-    load_report = functools.partial(importlib.import_module, "tfnative_dbg.report.terminal")
-    status = run_child(command, plan.variables(folder), meanwhile=load_report)
-
-    from tfnative_dbg.recording.folder import Folder
-    from tfnative_dbg.report.terminal import print_report
-
-    try:
-        metadata.close(folder, status=status)
-        print(file=sys.stderr)
-        print_report(Folder(folder), sys.stderr, _SHOWN_TENSORS)
-    except (Error, OSError) as error:
-        notice(f"could not finish the recording: {error}")
-    return shell_status(status)

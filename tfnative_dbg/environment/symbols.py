@@ -24,14 +24,19 @@ _LOCAL = 0
 
 
 class SymbolTable:
-    """Empty for a stripped library."""
+    """For a stripped library it is empty, or with `dynamic` has what that exports."""
 
-    def __init__(self, library: Path) -> None:
+    def __init__(self, library: Path, dynamic: bool = False) -> None:
         with library.open("rb") as file:
             self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             elf = ELFFile(file)
             headers = (elf._get_section_header(i) for i in range(elf.num_sections()))
-            table = next((header for header in headers if header["sh_type"] == "SHT_SYMTAB"), None)
+            table = None
+            for header in headers:
+                if header["sh_type"] == "SHT_SYMTAB":
+                    table = header
+                    break
+                table = header if dynamic and header["sh_type"] == "SHT_DYNSYM" else table
             if table is None:
                 self._symbols = np.empty(0, _SYMBOL)
                 self._names = 0
@@ -60,6 +65,12 @@ class SymbolTable:
             int(symbols["value"][index]): self._name(file)
             for index, file in zip(found, files, strict=True)
         }
+
+    def functions_at(self, addresses: list[int]) -> list[str | None]:
+        starts, sizes = (np.ascontiguousarray(self._symbols[field]) for field in ("value", "size"))
+        # Below a symbol's start, the difference wraps round to a huge number.
+        holders = (np.flatnonzero(np.uint64(address) - starts < sizes) for address in addresses)
+        return [self._name(found[0]) if len(found) else None for found in holders]
 
     def addresses_of(self, names: Collection[str]) -> dict[str, int]:
         """Of each name that exactly one defined symbol has."""

@@ -1,40 +1,91 @@
-"""A script that was killed by a signal, or that failed."""
+"""A script that failed, or that was killed."""
 
 import signal
 
-from tfnative_dbg.findings.finding import Finding, at_call, finding, gdb_command
-from tfnative_dbg.recording.columns import call_table
+from tfnative_dbg.findings import cluster
+from tfnative_dbg.findings.context import lead_up, pending
+from tfnative_dbg.findings.finding import Finding, at_key, finding, gdb_command
+from tfnative_dbg.hangs.processes import is_alive
+from tfnative_dbg.recording.flights import in_flight
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Type
+from tfnative_dbg.recording.names import STATUS_NAMES
+from tfnative_dbg.recording.node import python_line
+from tfnative_dbg.recording.part import Part
 
-_REQUESTED_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE)
+_REQUESTED_STOPS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE)
+_NO_ANSWER = ("DEADLINE_EXCEEDED", "UNAVAILABLE")
 
 
-def _failed_last_call(folder: Folder) -> Finding | None:
-    """The kernel whose error the script died of, as the process noted at its exit."""
-    for part in folder.parts:
-        if (code := part.process.get("uncaught_status")) is None:
-            continue
-        failed = part.ring.select(Type.CALL, lambda calls: calls["status"] != 0)
-        if len(failed := failed[failed["status"] == code]):
-            # A function's kernel fails after the one inside it, so take the last to start.
-            row, node = call_table(part, failed[-1:])[0], part.nodes[int(failed["node"][-1])]
-            message = f"{row.op} failed with {row.status}"
-            next_step = gdb_command(folder, row.op)
-            return finding("error", "error", message, next_step) | at_call(part, row, node)
-    return None
+def _uncaught_error(folder: Folder, part: Part) -> Finding:
+    """The TensorFlow error that the script died of, as the process noted at its exit."""
+    code, text = part.process["uncaught_status"], part.process.get("uncaught_message", "")
+    status, line = STATUS_NAMES.get(code, str(code)), part.process.get("uncaught_line")
+    found = finding("error", "error", f"{status} outside any kernel", "read the script's output")
+    found |= lead_up(part) | {"worker": part.name, "python": line and python_line(*line)}
+    peers = cluster.peers(part, text)
+    failed = part.ring.select(Type.CALL, lambda calls: calls["status"] != 0)
+    # A session's deadline cancels its kernels.
+    codes = (code, 1) if status == "DEADLINE_EXCEEDED" else (code,)
+    recent = {call["time_ns"] - part.clock_offset for call in found["timeline"]}
+    failed = failed[
+        [
+            row[0] == code or (row[0] in codes and row[1] in recent)
+            for row in failed[["status", "time_ns"]].tolist()
+        ]
+    ]
+    if len(failed):
+        # A function's kernel fails after the one inside it, so take the last to start.
+        where = at_key(part, failed[-1:])
+        found |= where | {"python": where["python"] or found["python"]}
+        found |= {"message": f"{where['op']} failed with {status}"}
+        return found | {"next": gdb_command(folder, where["op"] or "")}
+    if status in _NO_ANSWER and (silence := cluster.silence(peers)):
+        advice = "check that it runs, and that its address can be reached from here"
+        return found | {"message": f"{status}: {silence}", "next": advice, "peers": peers}
+    if peers and status in _NO_ANSWER:
+        message = f"{status} in waiting for {cluster.named(peers)}, which had answered before"
+    elif peers:
+        message = f"{status} on the remote side, from {cluster.named(peers)}, which answered"
+    else:
+        return found
+    return found | {"message": message, "next": "look at that process", "peers": peers}
+
+
+def _with_what_was_running(found: Finding, parts: list[Part]) -> Finding:
+    unfinished = [part for part in parts if not part.process.get("closed")]
+    part = next((part for part in unfinished if in_flight(part)), next(iter(unfinished), None))
+    if part is None:
+        return found
+    flights = in_flight(part)
+    found |= lead_up(part) | {"worker": part.name, "pending": pending(part, flights, None)}
+    if kernels := [flight for flight in flights if not flight.is_step]:
+        ops = dict.fromkeys(each["op"] for each in found["pending"] if each["op"])
+        found["message"] += f" while it ran {', '.join(ops)}"
+        found |= at_key(part, kernels[0].key) if len(kernels) == 1 else {}
+    return found
 
 
 def find(folder: Folder) -> list[Finding]:
-    status = folder.metadata.get("ended", {}).get("status")
-    if not status:
-        return []
-    if status > 0 and any(part.process.get("stopped_on_nan") for part in folder.parts):
+    if errors := [part for part in folder.parts if "uncaught_status" in part.process]:
+        return [_uncaught_error(folder, part) for part in errors]
+    if "ended" not in folder.metadata:
+        dead = [part for part in folder.parts if not is_alive(part.process) and in_flight(part)]
+        note = finding("error", "note", "the recording stops", "see whether it was killed")
+        return [_with_what_was_running(note, dead)] if dead else []
+    status = folder.metadata["ended"].get("status")
+    if not status or any(part.process.get("stopped_on_nan") for part in folder.parts):
         return []
     if status > 0:
         message = f"the script ended with status {status}"
-        return [_failed_last_call(folder) or finding("error", "error", message, "read its output")]
+        return [finding("error", "error", message, "read its output")]
     message = f"the script was ended by signal {-status} ({signal.strsignal(-status)})"
     if -status in _REQUESTED_STOPS:
-        return [finding("error", "error", message, "run it again")]
-    return [finding("crash", "error", message, gdb_command(folder))]
+        found = finding("error", "error", message, "run it again")
+    elif -status == signal.SIGKILL:
+        found = finding(
+            "crash", "error", message, "if nobody killed it, see whether memory ran out"
+        )
+    else:
+        found = finding("crash", "error", message, gdb_command(folder))
+    return [_with_what_was_running(found | {"signal": -status}, folder.parts)]

@@ -5,25 +5,27 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from tfnative_dbg.recording.columns import health_table
+from tfnative_dbg.recording.columns import call_columns, health_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.graphs import Written
 from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Records, Role
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.part import Part
-from tfnative_dbg.recording.table import Row
+from tfnative_dbg.recording.table import Row, Table
 
 Finding = dict[str, Any]
 
 _UNKNOWN = (
     *("op", "ran_as", "node", "device", "function", "step", "worker", "kernel", "python"),
     *("sanitizer", "iteration", "gradient_of", "requested", "cause", "count", "kernels_to_nan"),
+    *("attributes", "saved", "signal", "collective", "stacks_not_read"),
 )
+_LISTS = ("inputs", "outputs", "path", "stack", "pending", "threads", "timeline", "logs", "peers")
 
 
 def finding(kind: str, severity: str, message: str, next_step: str) -> Finding:
     stated = {"kind": kind, "severity": severity, "message": message, "next": next_step}
-    return stated | dict.fromkeys(_UNKNOWN) | {"inputs": [], "outputs": [], "path": []}
+    return stated | dict.fromkeys(_UNKNOWN) | {name: [] for name in _LISTS}
 
 
 def command_for(metadata: Mapping[str, Any], *words: str) -> str | None:
@@ -47,6 +49,7 @@ def at_node(part: Part, node: Node, written: Written | None = None) -> Finding:
         "device": node["device"] or None,
         "worker": part.name,
         "kernel": {"class": node["class"] or None, "file": node["file"] or None},
+        "attributes": dict(line.partition("=")[::2] for line in node.listed("attributes")),
         "python": written.python,
         "gradient_of": written.gradient_of,
     }
@@ -55,6 +58,11 @@ def at_node(part: Part, node: Node, written: Written | None = None) -> Finding:
 def at_call(part: Part, row: Row, node: Node, written: Written | None = None) -> Finding:
     when = {"function": row.function, "step": row.step or None, "iteration": row.iteration}
     return at_node(part, node, written) | when
+
+
+def at_key(part: Part, key: Records) -> Finding:
+    """For one record of any type that names a kernel call."""
+    return at_call(part, Table(call_columns(part, key))[0], part.nodes[int(key["node"][0])])
 
 
 def tensor(name: str, row: Row) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tfnative_dbg.findings import saved
 from tfnative_dbg.findings.births import Birth, Cause, Judge
 from tfnative_dbg.findings.finding import Finding, at_call, command_for, finding, tensors_of
 from tfnative_dbg.recording.columns import call_columns
@@ -123,6 +124,14 @@ def _describe(births: list[tuple[Part, Birth]], options: Mapping[str, Any]) -> F
             "kernel": {"class": None, "file": None},
         }
         found |= {key: birth.folded[key] for key in ("inputs", "outputs")}
+    elif birth.cause is Cause.COMPUTED:
+        node = int(hop.key["node"][0])
+        calls = [
+            each.hop.call for other, each in births if other is part and each.hop.node is hop.node
+        ]
+        found["saved"] = saved.saved_call(part, calls, node, found)
+        if birth.is_error and not birth.infinity and "command" in options and not hop.node.is_xla:
+            found["next"] = saved.next_step(part, found, options) or found["next"]
     return found | {
         "cause": birth.cause.value,
         "count": max(_count(births), 1),

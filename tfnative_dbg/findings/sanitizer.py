@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import PurePath
 
-from tfnative_dbg.findings.finding import Finding, at_call, finding, tensors_of
-from tfnative_dbg.recording.columns import call_table
+from tfnative_dbg.findings.crash import interrupted_call
+from tfnative_dbg.findings.finding import Finding, finding
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.part import Part
 
 _MOST_REPORTS = 20
@@ -83,12 +82,7 @@ def _describe(error: str, text: str, log_name: str, part: Part | None) -> Findin
     facts = [found[1] or found[0] for found in _FACTS.finditer(text)]
     if (freed := _FREED.search(text)) and (freeing := own_frames(freed[1])):
         facts.append(f"freed at {_place(freeing[0])}")
-    where: Finding = {}
-    if part is not None and len(call := part.kept(Type.INTERRUPTED)[-1:]):
-        node = part.nodes[int(call["node"][0])]
-        pinned = part.kept(Type.TENSOR)
-        where = at_call(part, call_table(part, call)[0], node)
-        where |= tensors_of(part, pinned[pinned["call"] == call["call"][0]], node)
+    where = interrupted_call(part) if part else {}
     message = error + (f", in {where['op']}" if where.get("op") else "")
     message += f" at {_place(frames[0])}" if frames else ""
     next_step = (

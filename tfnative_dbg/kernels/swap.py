@@ -86,7 +86,7 @@ class Swap:
         return f"<Swap calls={self.calls}>"
 
 
-def _ops_have_run() -> bool:
+def ops_have_run() -> bool:
     eager = context.context_safe()
     sessions = session._python_session_create_counter.get_cell().value()
     return bool(sessions or (eager and eager._context_handle))
@@ -131,7 +131,7 @@ def _take_over_loaded_kernels() -> set[str]:
 
 def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
     # No kernel can have been made of an op that the process is only now given.
-    late = bool(changed_ops) and _ops_have_run()
+    late = bool(changed_ops) and ops_have_run()
     if late and (stateful := [op for op in changed_ops if load_catalog().makes_handle(op)]):
         raise Error(
             f"{stateful[0]} cannot change kernels once TensorFlow has started: the new one would "

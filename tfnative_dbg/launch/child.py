@@ -40,6 +40,7 @@ def _carry_out(plan: dict[str, Any]) -> None:
     from tfnative_dbg.kernels.swap import swap_in
     from tfnative_dbg.watch import hooks
     from tfnative_dbg.watch.options import Options
+    from tfnative_dbg.watch.run import Run
     from tfnative_dbg.watch.writer import PartWriter
 
     if plan["libraries"]:
@@ -48,7 +49,11 @@ def _carry_out(plan: dict[str, Any]) -> None:
     if plan["hooks"]:
         hooks.load(Path(plan["hooks"]))
     if plan["recording"]:
-        atexit.register(PartWriter(Path(plan["recording"]), Options(**plan["options"])).stop)
+        options = Options(**plan["options"])
+        atexit.register(PartWriter(Path(plan["recording"]), options, plan["launcher"]).stop)
+    elif plan["hooks"]:
+        # Under a debugger, whose breakpoints on nodes and births need a watch.
+        Run(None, Options(**plan["options"]), None)
 
 
 class _Finder:

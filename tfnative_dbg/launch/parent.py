@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class Plan:
             "libraries": [(str(library.path), library.asked) for library in self.libraries],
             "keep_optimizers": self.keep_optimizers,
             "options": dataclasses.asdict(self.options),
+            "launcher": os.getpid(),
             "hooks": self.hooks and str(self.hooks),
             "recording": recording and str(recording.absolute()),
         }
@@ -67,22 +68,38 @@ def shell_status(status: int) -> int:
     return status if status >= 0 else 128 - status
 
 
-def run_child(
-    command: Sequence[str], variables: Mapping[str, str], meanwhile: Callable[[], object] = object
-) -> int:
-    """Returns its status, or minus the signal that ended it. This process outlives it."""
-    child = subprocess.Popen(command, env=os.environ | dict(variables), close_fds=False)
-    # A terminal sends the first two to the child as well.
-    handlers = {
-        **{s: signal.signal(s, signal.SIG_IGN) for s in (signal.SIGINT, signal.SIGQUIT)},
-        **{
-            s: signal.signal(s, lambda number, _: child.send_signal(number))
-            for s in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-        },
-    }
-    try:
-        meanwhile()
-        return child.wait()
-    finally:
-        for number, handler in handlers.items():
+class Child:
+    """A process that this one outlives, whichever signal comes."""
+
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        self._process = subprocess.Popen(command, env=os.environ | dict(variables), close_fds=False)
+        self._signals: list[int] = []
+        # A terminal sends the first two to the child as well.
+        noted = signal.SIGINT, signal.SIGQUIT
+        passed_on = signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2
+        self._handlers = {
+            **{s: signal.signal(s, lambda number, _: self._signals.append(number)) for s in noted},
+            **{s: signal.signal(s, lambda n, _: self._process.send_signal(n)) for s in passed_on},
+        }
+
+    def take_signals(self) -> list[int]:
+        taken, self._signals = self._signals, []
+        return taken
+
+    def wait(self, seconds: float | None = None) -> int | None:
+        """Its status, or minus the signal that ended it, or None while it runs."""
+        try:
+            return self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
             signal.signal(number, handler)

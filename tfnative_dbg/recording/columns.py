@@ -8,17 +8,10 @@ from numpy.typing import NDArray
 
 from tfnative_dbg.recording import layout
 from tfnative_dbg.recording.layout import Records, Role, Type, Unread
-from tfnative_dbg.recording.names import dtype_name
+from tfnative_dbg.recording.names import STATUS_NAMES, dtype_name
 from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.table import Table, objects
 
-# absl::StatusCode
-_STATUSES = (
-    "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS "
-    "PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED "
-    "INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED"
-)
-_STATUS_NAMES = dict(enumerate(_STATUSES.split()))
 UNREAD_REASONS: dict[int, str] = {
     Unread.NOT_NUMBERS: "not numbers",
     Unread.UNKNOWN_DTYPE: "unsupported dtype",
@@ -70,7 +63,7 @@ def call_columns(part: Part, records: Records) -> dict[str, NDArray[Any]]:
 
 
 def call_table(part: Part, records: Records) -> Table:
-    status = _looked_up(records["status"], _STATUS_NAMES.get)[0]
+    status = _looked_up(records["status"], STATUS_NAMES.get)[0]
     more = {"duration_ns": records["duration_ns"], "status": status}
     return Table(call_columns(part, records) | more)
 

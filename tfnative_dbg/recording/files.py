@@ -65,6 +65,12 @@ class TableFile:
         self.header = _header(path, layout.TABLE_HEADER, b"TFNDBGTB")
         self._offset = 0 if self.header is None else int(self.header["data_offset"])
         self.torn = self.header is None
+        self._changing: dict[int, list[int]] = defaultdict(list)
+
+    def again(self, kind: int) -> bytes:
+        """The records that have been read of a type that is updated in place, as they are now."""
+        size = layout.RECORDS[kind].itemsize
+        return b"".join(_read(self._path, offset, size) for offset in self._changing[kind])
 
     def new_records(self) -> Iterator[tuple[int, Any, dict[str, str]]]:
         """Each record of a known type that has not been read yet, with its fields."""
@@ -76,6 +82,9 @@ class TableFile:
         # A whole file ends on reserved zeros, or is full.
         self.torn = len(data) < end + _COMMIT.size and not self.header["refused"]
         self.torn |= any(data[end : end + _COMMIT.size])
+        for kind, offset, _ in _extent(data[:end]):
+            if kind in layout.CHANGING:
+                self._changing[kind].append(self._offset + offset)
         self._offset += end
         yield from _with_fields(data[:end])
 
@@ -177,10 +186,12 @@ class RingFile:
         records = _joined([batch[wanted(batch)] for batch in self.batches(kind)], kind)
         return records[np.argsort(records["time_ns"], kind="stable")]
 
-    def new_records_with_fields(self, kind: int) -> list[tuple[Any, dict[str, str]]]:
-        """As new_records, for a type whose size varies."""
+    def new_records_with_fields(
+        self, kind: int, newest: int = 0
+    ) -> list[tuple[Any, dict[str, str]]]:
+        """As new_records, for a type whose size varies. It may keep to the `newest` blocks."""
         found = {}
-        for sequence, index, start in self._unread_blocks(kind):
+        for sequence, index, start in list(self._unread_blocks(kind))[-newest:]:
             if not any(self._block(index, start, _COMMIT.size)):
                 continue
             end = sum(size for *_, size in _extent(self._block(index, start)))

@@ -91,6 +91,10 @@ class Graphs:
             self._behind.clear()
         self._unparsed.clear()
 
+    def names(self) -> list[str]:
+        self._parse()
+        return list(self._graphs)
+
     def _inlined(self, graph: str, name: str) -> Written | None:
         nodes = self._graphs.get(graph, {})
         if name in nodes:

@@ -29,6 +29,19 @@ class Type(enum.IntEnum):
     COPY = 12
     LOG = 13
     DIGEST = 14
+    FLIGHT = 15
+    CALLER = 16
+    LOOP = 17
+    CRASH = 18
+
+
+CHANGING = (Type.FLIGHT, Type.LOOP)
+
+
+class FlightKind(enum.IntEnum):
+    KERNEL = 0
+    ASYNC_KERNEL = 1
+    STEP = 2
 
 
 class Role(enum.IntEnum):
@@ -109,6 +122,20 @@ RECORDS: dict[int, np.dtype[Any]] = {
     ),
     Type.LOG: np.dtype([*_KEY, ("fields_offset", "<u4"), *_fields("<u2", "severity", "piece")]),
     Type.DIGEST: np.dtype([*_KEY, *_fields("<u4", "slot", "role"), ("digest", "<u8")]),
+    Type.FLIGHT: np.dtype(
+        [*_KEY, ("kind", "<u4"), *_fields("<i4", "group_size", "group_key", "instance_key")]
+    ),
+    Type.CALLER: np.dtype(_WITH_FIELDS),
+    Type.LOOP: np.dtype([*_KEY, *_fields("<u4", "repeats", "spare")]),
+    Type.CRASH: np.dtype(
+        [
+            *_KEY,
+            ("fields_offset", "<u4"),
+            *_fields("<i4", "signal", "code", "spare"),
+            ("address", "<u8"),
+            ("stack", "<u8", 64),
+        ]
+    ),
     Type.TENSOR: np.dtype(
         [
             *_KEY,

@@ -6,21 +6,28 @@ import numpy as np
 
 from tfnative_dbg.recording import layout
 from tfnative_dbg.recording.columns import call_columns
+from tfnative_dbg.recording.files import RingFile
 from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.node import line_in
 from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.table import Table, objects
 
+# Enough for each thread's latest.
+_LAST_BLOCKS = 16
 _SEVERITIES = dict(enumerate(("INFO", "WARNING", "ERROR", "FATAL")))
 
 
-def log_table(part: Part) -> Table:
-    """The messages that `part` has not yet given."""
+def log_table(part: Part, last: int = 0) -> Table:
+    """The messages that `part` has not yet given, or else only its `last` few."""
     messages: dict[tuple[int, int], tuple[Any, dict[str, str], list[str]]] = {}
-    for record, fields in part.ring.new_records_with_fields(Type.LOG):
+    ring = RingFile(part.folder / "events.bin") if last else part.ring
+    for record, fields in ring.new_records_with_fields(
+        Type.LOG, newest=_LAST_BLOCKS if last else 0
+    ):
         key = int(record["thread"]), int(record["time_ns"])
         messages.setdefault(key, (record, fields, []))[2].append(fields.get("text", ""))
-    if messages:
+    messages = dict(list(messages.items())[-last:])
+    if messages and not last:
         part.read_table()
     records = np.array([first for first, _, _ in messages.values()], layout.RECORDS[Type.LOG])
     sources = [fields for _, fields, _ in messages.values()]

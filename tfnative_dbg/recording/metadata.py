@@ -1,6 +1,7 @@
 """The JSON files of a recording."""
 
 import json
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ PROCESS = "process.json"
 
 def write(path: Path, content: dict[str, Any]) -> None:
     """A reader sees the old file or the new, whenever the writer dies."""
-    partial = path.with_suffix(".partial")
+    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     partial.write_text(json.dumps(content, indent=1))
     partial.replace(path)
 
@@ -27,8 +28,13 @@ def check_unused(folder: Path) -> None:
         raise Error(f"{folder} already holds a recording", "choose another folder, or remove it")
 
 
-def create(folder: Path, content: dict[str, Any]) -> None:
-    check_unused(folder)
+def create(folder: Path, content: dict[str, Any], join: bool = False) -> None:
+    """To `join` is to add parts to a recording that another worker may have begun."""
+    if join and (folder / RECORDING).exists():
+        read(folder)
+        return
+    if not join:
+        check_unused(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write(folder / RECORDING, {"format": FORMAT} | content)
@@ -56,4 +62,7 @@ def read(folder: Path) -> dict[str, Any]:
 
 
 def close(folder: Path, **ending: Any) -> None:
-    write(folder / RECORDING, read(folder) | {"ended": ending})
+    """Of several workers, the first that failed says how the run ended."""
+    content = read(folder)
+    if not content.get("ended", {}).get("status"):
+        write(folder / RECORDING, content | {"ended": ending})

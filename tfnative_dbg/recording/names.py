@@ -10,6 +10,13 @@ _DTYPES = (
     "int2 uint2 float4_e2m1fn"
 )
 _DTYPE_NAMES = dict(enumerate(_DTYPES.split()))
+# absl::StatusCode
+_STATUSES = (
+    "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS "
+    "PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED "
+    "INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED"
+)
+STATUS_NAMES = dict(enumerate(_STATUSES.split()))
 _STAND_IN = re.compile(r"^_(?=Mkl|Fused)(?:Mkl)?(?:Native|Eager)?(?:Fused(?!BatchNorm))?")
 _TRACE = re.compile(r"__(?:inference|forward)_(.+)_\d+")
 

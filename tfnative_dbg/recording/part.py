@@ -18,7 +18,7 @@ from tfnative_dbg.recording.node import Node
 
 class Part:
     def __init__(self, folder: Path) -> None:
-        self.name = folder.name
+        self.folder, self.name = folder, folder.name
         self.process: dict[str, Any] = {}
         with contextlib.suppress(FileNotFoundError, ValueError):
             self.process = json.loads((folder / metadata.PROCESS).read_bytes())
@@ -31,6 +31,8 @@ class Part:
         self.graphs = Graphs()
         self.graphs_that_ran: set[str] = set()
         self.copies: list[tuple[Any, dict[str, str]]] = []
+        self.crashes: list[tuple[Any, dict[str, str]]] = []
+        self.callers: dict[int, Node] = {}
         self._kept: dict[int, bytearray] = defaultdict(bytearray)
         self._details: dict[str, list[str]] = defaultdict(list)
         self.read_table()
@@ -46,6 +48,10 @@ class Part:
                 self.graphs.add(fields["json"])
             elif kind == Type.DETAIL:
                 self._details[fields.get("kind", "")].append(fields.get("json", "null"))
+            elif kind == Type.CALLER:
+                self.callers[int(record["id"])] = Node(fields)
+            elif kind == Type.CRASH:
+                self.crashes.append((record, fields))
             elif kind == Type.COPY:
                 self.copies.append((record, fields))
             elif kind == Type.FUNCTION:
@@ -56,6 +62,15 @@ class Part:
                 self.clock_offset = int(record["realtime_ns"]) - int(record["monotonic_ns"])
             else:
                 self._kept[kind] += record.tobytes()
+
+    def refresh(self) -> None:
+        """Also takes in what is in flight by now. The nodes' totals stay as they were."""
+        self.read_table()
+        for kind in layout.CHANGING:
+            self._kept[kind] = bytearray(self.table.again(kind))
+
+    def reopened(self) -> "Part":
+        return Part(self.folder)
 
     def kept(self, kind: int, skip: int = 0) -> Records:
         """The table's records of a type that has no fields."""

@@ -20,9 +20,13 @@ _COLUMNS = (
 _NUMBERS = ("calls", "total_ns", "bytes")
 
 
+def is_plumbing(node: Node) -> bool:
+    return _PLUMBING.fullmatch(node["op"]) is not None
+
+
 def placed_nodes(part: Part) -> list[Node]:
     nodes = (node for node in part.nodes.values() if node.calls or node.filtered_calls)
-    return [node for node in nodes if not _PLUMBING.fullmatch(node["op"])]
+    return [node for node in nodes if not is_plumbing(node)]
 
 
 def _rows(part: Part) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ from rich.text import Text
 from tfnative_dbg.findings.finding import Finding
 from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.report import pills
+from tfnative_dbg.report.failures import failure_facts
 from tfnative_dbg.report.text import aligned, as_html, counted, paragraphs, place, printable, typed
 
 _SHOWN_FRAMES = 5
@@ -60,7 +61,7 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
         for frame in sanitizer["frames"][:_SHOWN_FRAMES]:
             facts.append(("at", f"{frame['file']}:{frame['line']}  {frame['function']}"))
         facts.append(("log", f"{sanitizer['log']}, in the recording"))
-    return facts
+    return facts + failure_facts(finding)
 
 
 def headline(finding: Finding) -> str:

@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from tfnative_dbg.findings import blind_spots, ending, nonfinite, placement, sanitizer, swapped
+from tfnative_dbg.findings import (
+    blind_spots,
+    crash,
+    ending,
+    hang,
+    nonfinite,
+    placement,
+    sanitizer,
+    swapped,
+)
 from tfnative_dbg.findings.finding import Finding
 from tfnative_dbg.recording.folder import Folder
 
@@ -12,10 +21,11 @@ _FORMAT = 1
 def findings(folder: Folder) -> list[Finding]:
     """The one to blame is first."""
     # A sanitizer ends the process itself.
-    ended, placed = sanitizer.find(folder) or ending.find(folder), placement.find(folder)
-    if any(found["severity"] == "error" for found in placed):
-        ended = [found for found in ended if found["kind"] != "error"]
-    found = [*ended, *nonfinite.find(folder.parts, folder.metadata), *placed]
+    failures = [*(sanitizer.find(folder) or crash.find(folder)), *hang.find(folder)]
+    placed = placement.find(folder)
+    if all(found["severity"] != "error" for found in (*failures, *placed)):
+        failures = [*ending.find(folder), *failures]
+    found = [*failures, *nonfinite.find(folder.parts, folder.metadata), *placed]
     # A script that merely fails may have done so because of the NaN.
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))
 

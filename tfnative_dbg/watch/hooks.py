@@ -13,6 +13,8 @@ from tfnative_dbg.environment import cache, settings
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error
 
+# Beside the proof: the offsets that a debugger reads by.
+LAYOUT = "layout.json"
 _MODULE = "tfnative_dbg._hooks"
 
 

@@ -5,6 +5,7 @@ import linecache
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -50,6 +51,14 @@ def innermost(frames: Iterable[Any]) -> Line | None:
     """`frames` are TensorFlow's, from the innermost on."""
     frame = next((frame for frame in frames if is_users(frame.filename)), None)
     return None if frame is None else line_at(frame.filename, frame.lineno, frame.name)
+
+
+def in_traceback(error: BaseException) -> Line | None:
+    steps = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    users = (
+        line_at(c.co_filename, n, c.co_name) for c, n in steps[::-1] if is_users(c.co_filename)
+    )
+    return next(users, None)
 
 
 def current() -> Line | None:

@@ -74,7 +74,8 @@ class Observer:
                 for piece in pieces[self._pieces.get(each, 0) :]:
                     self._store("graph", piece)
                 self._pieces[each] = len(pieces)
-            if session:
+            # Asking a remote session would be a call that the program did not make.
+            if session and not session._target:
                 self._note_devices({device.name for device in session.list_devices()})
 
     def _note_devices(self, devices: set[str]) -> None:

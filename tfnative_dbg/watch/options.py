@@ -26,6 +26,7 @@ class Options:
     max_mb: float = DEFAULT_MB
     stop_on_nan: bool = False
     allow: Sequence[str] = ()
+    keep_inputs: Sequence[str] = ()
     xla: bool = True
     hash: bool = False
     forward_logs: bool = False

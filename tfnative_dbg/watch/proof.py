@@ -1,5 +1,6 @@
 """Watches one op. Prints the hooked device classes, or why it was not seen as it should be."""
 
+import json
 import os
 import sys
 import tempfile
@@ -22,13 +23,14 @@ def main(module: str, scratch: str) -> None:
     with tempfile.TemporaryDirectory(dir=scratch) as folder, tf.device("CPU:0"):
         values, level = tf.constant([1.0, 2.0, 0.0]), LEVELS.index("full")
         handle = _hooks.start_watch(
-            os.fsencode(folder), level, 1 << 20, ["Neg"], [], 1, {}, False, False
+            os.fsencode(folder), level, 1 << 20, ["Neg"], [], 1, {}, False, False, [], b""
         )
         tf.raw_ops.Neg(x=values)
         _hooks.stop_watch(handle)
         seen = Part(Path(folder)).tensors
     if seen[["count", "negative", "min"]].tolist() != [(3, 2, -2.0)]:
         raise RuntimeError(f"the hook on {', '.join(devices)} did not see a test op")
+    Path(scratch, hooks.LAYOUT).write_text(json.dumps(_hooks.layout()))
     print(", ".join(devices))
 
 

@@ -4,7 +4,7 @@ import functools
 import sys
 
 from tfnative_dbg import _hooks
-from tfnative_dbg.watch import gradients, graphs, imported, lines, observer, steps
+from tfnative_dbg.watch import gradients, graphs, imported, lines, observer, peers, steps
 from tfnative_dbg.watch.patches import Patches
 
 _patches = Patches()
@@ -30,5 +30,5 @@ def hold(patches: Patches) -> None:
     global _users
     patches.callback(_release)
     if (_users := _users + 1) == 1:
-        for module in (graphs, gradients, imported, steps):
+        for module in (graphs, gradients, imported, steps, peers):
             module.install(_patches)

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -11,11 +12,12 @@ import tensorflow as tf
 
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, NonFiniteError, notice
+from tfnative_dbg.hangs import processes
 from tfnative_dbg.kernels import sanitizers, swap
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.loaded import LoadedLibrary
 from tfnative_dbg.recording import metadata
-from tfnative_dbg.watch import hooks
+from tfnative_dbg.watch import hooks, lines
 from tfnative_dbg.watch.options import LEVELS, OFF, Options
 from tfnative_dbg.watch.patches import Patches
 
@@ -37,8 +39,11 @@ def _connect_to_hooks(libraries: list[LoadedLibrary]) -> None:
 class PartWriter:
     """Unless the level is off, the hooks module must be loaded and proven."""
 
-    def __init__(self, recording: Path, options: Options) -> None:
-        self._recording, self._options = recording, options
+    def __init__(self, recording: Path, options: Options, launcher: int | None = None) -> None:
+        self._recording, self._options, self._launcher = recording, options, launcher
+        self._forked_after_start = False
+        # An interactive session keeps its last error.
+        self._earlier_error = id(getattr(sys, "last_value", None))
         self._uncaught: BaseException | None = None
         with Patches() as patches:
             if options.level != OFF:
@@ -81,6 +86,10 @@ class PartWriter:
         from tfnative_dbg import _hooks
 
         options = self._options
+        folder = shlex.quote(str(self._recording))
+        crash_notice = f"tfndbg: a crash was recorded\nnext: tfndbg report {folder}\n"
+        if self._launcher:
+            _hooks.serve_launcher(self._launcher)
         try:
             return _hooks.start_watch(
                 os.fsencode(self.folder),
@@ -92,6 +101,8 @@ class PartWriter:
                 load_catalog().source_files,
                 options.hash,
                 options.forward_logs,
+                list(options.keep_inputs),
+                b"" if self._launcher else os.fsencode(crash_notice),
             )
         except ValueError as error:
             raise Error(str(error), "end one of them first") from None
@@ -106,6 +117,10 @@ class PartWriter:
         process: dict[str, Any] = {
             "pid": os.getpid(),
             "host": platform.node(),
+            "started": processes.started(os.getpid()),
+            "launcher": self._launcher,
+            "forked_after_start": self._forked_after_start,
+            "closed": final,
             "wheel": str(find_wheel()),
             "git_version": tf.version.GIT_VERSION,
             "switched_off": self._switched_off,
@@ -125,10 +140,12 @@ class PartWriter:
                 for (library, op), before in self._calls_before.items()
             ],
         }
-        uncaught = self._uncaught or getattr(sys, "last_value", None)
+        last = getattr(sys, "last_value", None)
+        uncaught = self._uncaught or (last if id(last) != self._earlier_error else None)
         if isinstance(uncaught, tf.errors.OpError):
             process["uncaught_status"] = uncaught.error_code
             process["uncaught_message"] = uncaught.message[:_LONGEST_MESSAGE]
+            process["uncaught_line"] = lines.in_traceback(uncaught)
         process["stopped_on_nan"] = isinstance(uncaught, NonFiniteError)
         metadata.write(self.folder / metadata.PROCESS, process)
 
@@ -163,6 +180,7 @@ def _describe_all() -> None:
 def _restart_in_child() -> None:
     """The native side has let go of the parent's files."""
     for writer in _writers:
+        writer._forked_after_start = swap.ops_have_run()
         if writer.observer:
             writer.observer.abandon()
         try:

@@ -1,0 +1,28 @@
+"""Run the kernel that failed by itself, and write a script that does so."""
+
+import argparse
+import os
+from pathlib import Path
+
+from tfnative_dbg.cli.arguments import add_kernels, choice
+from tfnative_dbg.launch.parent import make_plan
+from tfnative_dbg.launch.recorded import run_recorded
+from tfnative_dbg.watch.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="where to record the replay")
+    add_kernels(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from tfnative_dbg.replay.choice import choose
+
+    replay = choose(arguments.folder)
+    os.environ.update(replay.variables)
+    if (arguments.printf or arguments.sanitize) and not arguments.debug:
+        arguments.debug = [replay.finding["op"]]
+    # The script names its kernel, so nothing would take that one's place.
+    plan = make_plan(choice(arguments), True, Options("check"))
+    return run_recorded(plan, replay.command, arguments.out)

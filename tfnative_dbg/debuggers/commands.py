@@ -1,0 +1,92 @@
+"""The command lines that start gdb and lldb, and a launch.json that does the same in VS Code."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfnative_dbg.debuggers.inside.lldb_settings import SETTINGS
+from tfnative_dbg.environment.toolchain import GDB, LLDB
+
+_ENTRY = Path(__file__).with_name("inside") / "tfndbg_entry.py"
+SETUP = "_TFNDBG_DEBUGGER"
+
+
+@dataclass(frozen=True)
+class Target:
+    """One of the three."""
+
+    command: Sequence[str] = ()
+    pid: int | None = None
+    core: Path | None = None
+
+
+def _lldb_quoted(text: object) -> str:
+    return '"' + "".join("\\" + c if c in '\\"`' else c for c in str(text)) + '"'
+
+
+def gdb(target: Target, setup: dict[str, Any], commands: Sequence[str], batch: bool) -> list[str]:
+    words = [str(GDB.require()), "-quiet", *["-batch"] * batch, "-ix", str(_ENTRY)]
+    if target.command:
+        first, last = ["run"], ["--args", *target.command]
+    else:
+        # Nothing is loaded from here on, so no catchpoint reads these symbols.
+        first = [f"sharedlibrary {setup['libraries'][0]}\\|/libc[.]so"]
+        first += ["python in_gdb.read_symbols_of_stack()", "frame"] if target.core else []
+        last = [
+            sys.executable,
+            *(["-p", str(target.pid)] if target.pid else ["-c", str(target.core)]),
+        ]
+    return [*words, *(word for text in (*first, *commands) for word in ("-ex", text)), *last]
+
+
+def lldb(target: Target, _: dict[str, Any], commands: Sequence[str], batch: bool) -> list[str]:
+    words = [str(LLDB.require()), *["--batch"] * batch]
+    words += [word for setting in SETTINGS for word in ("-O", f"settings set {setting}")]
+    entry = f"command script import {_lldb_quoted(_ENTRY)}"
+    if target.command:
+        first, last = [entry, "process launch"], ["--", *target.command]
+    elif target.pid:
+        first, last = [entry], ["-p", str(target.pid)]
+    else:
+        first, last = [entry], [sys.executable, "-c", str(target.core)]
+    ending = ["process detach"] * bool(batch and target.pid)
+    words += [word for text in (*first, *commands, *ending) for word in ("-o", text)]
+    # After a signal, lldb runs these in the place of the rest.
+    on_signal = [*commands, "process kill", "quit"] if batch and target.command else []
+    return [*words, *(word for text in on_signal for word in ("-k", text)), *last]
+
+
+def launch_json(debugger: str, target: Target, setup: dict[str, Any]) -> dict[str, Any]:
+    """For the C/C++ extension with gdb, and for CodeLLDB with lldb."""
+    give_setup = f"import os; os.environ[{SETUP!r}] = {json.dumps(setup)!r}"
+    shared = {
+        "name": f"tfndbg {debugger}",
+        "request": "launch",
+        "program": target.command[0],
+        "args": list(target.command[1:]),
+        "cwd": str(Path.cwd()),
+    }
+    if debugger == "lldb":
+        own: dict[str, Any] = {
+            "type": "lldb",
+            "env": setup["variables"],
+            "initCommands": [f"settings set {setting}" for setting in SETTINGS],
+            "preRunCommands": [
+                f"script {give_setup}",
+                f"command script import {_lldb_quoted(_ENTRY)}",
+            ],
+        }
+    else:
+        own = {
+            "type": "cppdbg",
+            "MIMode": "gdb",
+            "miDebuggerPath": str(GDB.require()),
+            "setupCommands": [
+                {"text": text}
+                for text in ("-enable-pretty-printing", f"python {give_setup}", f"source {_ENTRY}")
+            ],
+        }
+    return {"version": "0.2.0", "configurations": [shared | own]}

@@ -1,0 +1,189 @@
+"""gdb's side: settings, breakpoints, printers and the `tf` command."""
+
+import contextlib
+import os
+import re
+import tempfile
+from typing import Any
+
+import gdb
+
+from tfnative_dbg.debuggers.inside import session
+from tfnative_dbg.debuggers.inside.objects import PRINTED
+from tfnative_dbg.debuggers.inside.tensors import Unreadable
+
+_SETTINGS = (
+    # Reading all of TensorFlow's symbols would take most of a minute, and gigabytes.
+    "auto-solib-add off",
+    "breakpoint pending on",
+    "print inferior-events off",
+    "print object on",
+    "print thread-events off",
+)
+_ON_LOAD = """\
+catch load {pattern}
+commands
+silent
+sharedlibrary {pattern}
+continue
+end
+"""
+
+
+def _pattern(library: str) -> str:
+    return re.sub(r"[^\w/]", ".", library, flags=re.ASCII) + "$"
+
+
+def _type_name(kind: Any) -> str:
+    return str(kind.strip_typedefs().unqualified().tag or kind)
+
+
+def _referent(value: Any, codes: tuple[int, ...]) -> Any:
+    while value.type.strip_typedefs().code in codes:
+        value = value.referenced_value()
+    return value
+
+
+class ComputeFinder(gdb.Breakpoint):  # type: ignore[misc]
+    """Which function is an op's Compute is known only once its kernel has been made."""
+
+    def __init__(self, ops: list[str]) -> None:
+        super().__init__("tfndbg_found_compute", internal=True)
+        self._ops = ops
+
+    def stop(self) -> bool:
+        if gdb.parse_and_eval("(char *) $rdi").string() in self._ops:
+            entry = int(gdb.parse_and_eval("$rsi"))
+            # A function's first line is its prologue, in which the arguments cannot be read yet.
+            prologue_end = gdb.find_pc_line(entry).last
+            gdb.Breakpoint(f"*{prologue_end + 1 if prologue_end else entry:#x}")
+        return False
+
+
+class WatchStart(gdb.Breakpoint):  # type: ignore[misc]
+    def __init__(self, owner: session.Session) -> None:
+        super().__init__("tfndbg_watch_started", internal=True)
+        self._owner = owner
+
+    def stop(self) -> bool:
+        self._owner.send_node_pattern()
+        return False
+
+
+class Printer(gdb.ValuePrinter if hasattr(gdb, "ValuePrinter") else object):  # type: ignore[misc]
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def to_string(self) -> str:
+        return self._text
+
+
+class Command(gdb.Command):  # type: ignore[misc]
+    __doc__ = f"Looks into TensorFlow.\n{session.HELP}"
+
+    def __init__(self, owner: session.Session) -> None:
+        super().__init__("tf", gdb.COMMAND_DATA)
+        self._owner = owner
+
+    def invoke(self, line: str, _: bool) -> None:
+        try:
+            print(self._owner.run(line))
+        except (ValueError, gdb.error) as error:
+            raise gdb.GdbError(str(error)) from None
+
+
+class Gdb(session.Session):
+    def read(self, address: int, size: int) -> bytes:
+        try:
+            return bytes(gdb.selected_inferior().read_memory(address, size))
+        except (gdb.error, OverflowError):
+            raise Unreadable(f"there is no memory at {address:#x}") from None
+
+    def evaluate(self, expression: str) -> tuple[str, int]:
+        value = _referent(gdb.parse_and_eval(expression), (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_REF))
+        if value.address is None:
+            raise ValueError(f"{expression} is not in memory")
+        return _type_name(value.type), int(value.address)
+
+    def stack_pointers(self) -> list[tuple[int, int]]:
+        if (selected := gdb.selected_thread()) is None:
+            raise ValueError("the program is not running")
+        frame, found = gdb.selected_frame(), []
+        for thread in sorted(gdb.selected_inferior().threads(), key=lambda each: each != selected):
+            thread.switch()
+            found.append((thread.num, int(gdb.newest_frame().read_register("sp"))))
+        selected.switch()
+        frame.select()
+        return found
+
+    def stopped_in(self) -> tuple[str, int]:
+        return gdb.newest_frame().name() or "", int(gdb.newest_frame().read_register("rdi"))
+
+    def library_start(self, name: str) -> int | None:
+        mappings = gdb.execute("info proc mappings", to_string=True)
+        found = re.search(rf"^\s*(0x\w+) .*/{name}\.so", mappings, re.MULTILINE)
+        return int(found[1], 16) if found else None
+
+    def pid(self) -> int | None:
+        inferior = gdb.selected_inferior()
+        return inferior.pid if inferior.pid and inferior.connection.type != "core" else None
+
+    def break_at(self, symbol: str) -> None:
+        gdb.Breakpoint(symbol)
+
+    def write_symbol(self, symbol: str, data: bytes) -> bool:
+        with contextlib.suppress(gdb.error):
+            gdb.selected_inferior().write_memory(int(gdb.parse_and_eval(f"(long) &{symbol}")), data)
+            return True
+        return False
+
+    def apply(self, setup: dict[str, Any]) -> None:
+        for name, value in setup["variables"].items():
+            gdb.execute(f"set environment {name}={value}")
+        for stop in setup["stops"]:
+            if ":" in stop:
+                file, _, line = stop.rpartition(":")
+                gdb.Breakpoint(source=file, line=line)
+        if ops := [stop for stop in setup["stops"] if ":" not in stop]:
+            ComputeFinder(ops)
+        # gdb.execute() would not keep a catchpoint's commands.
+        with tempfile.NamedTemporaryFile("w") as script:
+            script.writelines(_ON_LOAD.format(pattern=pattern) for pattern in setup["libraries"])
+            script.flush()
+            gdb.execute(f"source {script.name}", to_string=True)
+
+    def printer(self, value: Any) -> Printer | None:
+        value = _referent(value, (gdb.TYPE_CODE_REF,))
+        if value.address is None or not re.match(PRINTED, name := _type_name(value.type)):
+            return None
+        return Printer(self.decoder.summary(name, int(value.address)))
+
+
+def read_symbols_of_stack() -> None:
+    read, frame = set(), gdb.newest_frame()
+    while frame is not None:
+        library = gdb.solib_name(frame.pc())
+        if library is None or library in read:
+            frame = frame.older()
+        else:
+            read.add(library)
+            gdb.execute(f"sharedlibrary {_pattern(os.path.basename(library))}", to_string=True)
+            frame = gdb.newest_frame()
+
+
+def _on_stop(event: Any) -> None:
+    if isinstance(event, gdb.SignalEvent):
+        read_symbols_of_stack()
+
+
+def start(setup: dict[str, Any]) -> None:
+    for setting in _SETTINGS:
+        gdb.execute(f"set {setting}")
+    own = Gdb(setup)
+    own.apply(setup)
+    Command(own)
+    WatchStart(own)
+    gdb.pretty_printers.insert(0, own.printer)
+    gdb.events.stop.connect(_on_stop)
+    for line in setup["commands"]:
+        own.run(line)

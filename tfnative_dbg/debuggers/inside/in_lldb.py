@@ -1,0 +1,159 @@
+"""lldb's side: settings, breakpoints, printers and the `tf` command."""
+
+from typing import Any
+
+import lldb
+
+from tfnative_dbg.debuggers.inside import session
+from tfnative_dbg.debuggers.inside.lldb_settings import SETTINGS
+from tfnative_dbg.debuggers.inside.objects import PRINTED
+from tfnative_dbg.debuggers.inside.tensors import Unreadable
+
+
+class Lldb(session.Session):
+    def __init__(self, debugger: Any, setup: dict[str, Any]) -> None:
+        super().__init__(setup)
+        self._debugger = debugger
+        self.ops: list[str] = []
+
+    @property
+    def _target(self) -> Any:
+        return self._debugger.GetSelectedTarget()
+
+    @property
+    def _thread(self) -> Any:
+        if not (thread := self._target.GetProcess().GetSelectedThread()):
+            raise ValueError("the program is not running")
+        return thread
+
+    def _module(self, name: str) -> Any:
+        return next(
+            (m for m in self._target.modules if (m.file.basename or "").startswith(name)), None
+        )
+
+    def read(self, address: int, size: int) -> bytes:
+        process = self._target.GetProcess()
+        data = (
+            process.ReadMemory(address, size, lldb.SBError()) if size and address < 1 << 63 else b""
+        )
+        if data is None or len(data) != size:
+            raise Unreadable(f"there is no memory at {address:#x}")
+        return bytes(data)
+
+    def evaluate(self, expression: str) -> tuple[str, int]:
+        frame = self._thread.GetSelectedFrame()
+        value = frame.GetValueForVariablePath(expression)
+        value = (
+            value if value and value.GetError().Success() else frame.EvaluateExpression(expression)
+        )
+        if value.GetError().Fail():
+            raise ValueError(value.GetError().GetCString())
+        return _located(value)
+
+    def stack_pointers(self) -> list[tuple[int, int]]:
+        selected = self._thread.GetIndexID()
+        threads = sorted(self._target.GetProcess(), key=lambda each: each.GetIndexID() != selected)
+        return [(thread.GetIndexID(), thread.GetFrameAtIndex(0).GetSP()) for thread in threads]
+
+    def stopped_in(self) -> tuple[str, int]:
+        frame = self._thread.GetFrameAtIndex(0)
+        return frame.GetFunctionName() or "", frame.FindRegister("rdi").GetValueAsUnsigned()
+
+    def library_start(self, name: str) -> int | None:
+        module = self._module(f"{name}.so")
+        return (
+            int(module.GetObjectFileHeaderAddress().GetLoadAddress(self._target))
+            if module
+            else None
+        )
+
+    def pid(self) -> int | None:
+        process = self._target.GetProcess()
+        return (
+            int(process.GetProcessID())
+            if process and "core" not in process.GetPluginName()
+            else None
+        )
+
+    def _break_in(self, symbol: str, libraries: list[str]) -> Any:
+        """Kept to our libraries, since a search of TensorFlow's would index their symbols."""
+        files = lldb.SBFileSpecList()
+        for library in libraries:
+            files.Append(lldb.SBFileSpec(library))
+        return self._target.BreakpointCreateByName(symbol, files, lldb.SBFileSpecList())
+
+    def break_at(self, symbol: str) -> Any:
+        return self._break_in(symbol, [session.HOOKS])
+
+    def write_symbol(self, symbol: str, data: bytes) -> bool:
+        if not (module := self._module(session.HOOKS)):
+            return False
+        address = module.FindSymbol(symbol).GetStartAddress().GetLoadAddress(self._target)
+        return bool(self._target.GetProcess().WriteMemory(address, data, lldb.SBError()))
+
+    def apply(self, setup: dict[str, Any]) -> None:
+        launch = self._target.GetLaunchInfo()
+        launch.SetEnvironmentEntries([f"{k}={v}" for k, v in setup["variables"].items()], True)
+        self._target.SetLaunchInfo(launch)
+        files = lldb.SBFileSpecList()
+        for library in setup["rebuilt"]:
+            files.Append(lldb.SBFileSpec(library))
+        for file, _, line in (stop.rpartition(":") for stop in setup["stops"]):
+            if file:
+                self._target.BreakpointCreateByLocation(lldb.SBFileSpec(file), int(line), 0, files)
+        if ops := [stop for stop in setup["stops"] if ":" not in stop]:
+            self.ops += ops
+            finder = self._break_in("tfndbg_found_compute", setup["rebuilt"])
+            finder.SetScriptCallbackFunction(f"{__name__}.on_compute_found")
+
+    def break_in_compute(self, frame: Any) -> None:
+        op, entry = (frame.FindRegister(name).GetValueAsUnsigned() for name in ("rdi", "rsi"))
+        if self._target.GetProcess().ReadCStringFromMemory(op, 256, lldb.SBError()) in self.ops:
+            prologue = self._target.ResolveLoadAddress(entry).GetFunction().GetPrologueByteSize()
+            self._target.BreakpointCreateByAddress(entry + prologue)
+
+
+_sessions: list[Lldb] = []
+
+
+def _located(value: Any) -> tuple[str, int]:
+    while (kind := value.GetType().GetCanonicalType()).IsPointerType() or kind.IsReferenceType():
+        value = value.Dereference()
+    return kind.GetUnqualifiedType().GetName(), value.GetLoadAddress()
+
+
+def on_compute_found(frame: Any, _location: Any, _globals: Any) -> bool:
+    _sessions[-1].break_in_compute(frame)
+    return False
+
+
+def on_watch_started(_frame: Any, _location: Any, _globals: Any) -> bool:
+    _sessions[-1].send_node_pattern()
+    return False
+
+
+def summary(value: Any, _globals: Any) -> str:
+    return _sessions[-1].decoder.summary(*_located(value))
+
+
+def command(_debugger: Any, line: str, result: Any, _globals: Any) -> None:
+    try:
+        result.AppendMessage(_sessions[-1].run(line))
+    except ValueError as error:
+        result.SetError(str(error))
+
+
+def start(debugger: Any, setup: dict[str, Any]) -> None:
+    for setting in SETTINGS:
+        debugger.HandleCommand(f"settings set {setting}")
+    _sessions.append(own := Lldb(debugger, setup))
+    # The names of callbacks are looked up among the globals of lldb's interpreter.
+    debugger.HandleCommand(f"script import {__name__}")
+    debugger.HandleCommand(
+        f"command script add -o -f {__name__}.command -h 'Looks into TensorFlow.' tf"
+    )
+    debugger.HandleCommand(f"type summary add -p -x '{PRINTED}' -F {__name__}.summary")
+    own.apply(setup)
+    own.break_at("tfndbg_watch_started").SetScriptCallbackFunction(f"{__name__}.on_watch_started")
+    for line in setup["commands"]:
+        own.run(line)

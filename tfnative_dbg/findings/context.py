@@ -1,0 +1,55 @@
+"""What led up to a failure, and what was under way."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tfnative_dbg.recording.columns import call_table
+from tfnative_dbg.recording.flights import Flight
+from tfnative_dbg.recording.layout import RECORDS, FlightKind, Type
+from tfnative_dbg.recording.logs import log_table
+from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.placements import is_plumbing
+
+_LAST = 8
+_LONGEST_MESSAGE = 2000
+
+
+def _last_calls(part: Part) -> list[dict[str, Any]]:
+    plumbing = [number for number, node in part.nodes.items() if is_plumbing(node)]
+    last = np.empty(0, RECORDS[Type.CALL])
+    for batch in part.ring.batches(Type.CALL):
+        batch = batch[~np.isin(batch["node"], plumbing)]
+        for_each = batch[np.argsort(batch["time_ns"] + batch["duration_ns"])[-_LAST:]]
+        last = np.concatenate([last, for_each])
+    last = last[np.argsort(last["time_ns"] + last["duration_ns"])[-_LAST:]]
+    keys = ("op", "node", "python", "function", "step", "time_ns", "duration_ns", "status")
+    return [{key: row[key] for key in keys} for row in call_table(part, last)]
+
+
+def lead_up(part: Part) -> dict[str, Any]:
+    """The last kernels that finished, and the last C++ messages."""
+    keys = ("severity", "file", "line", "node", "time_ns")
+    logs = [
+        {key: row[key] for key in keys} | {"message": row.message[:_LONGEST_MESSAGE]}
+        for row in log_table(part, _LAST)
+    ]
+    return {"timeline": _last_calls(part), "logs": logs}
+
+
+def pending(part: Part, flights: Iterable[Flight], now_ns: int | None) -> list[dict[str, Any]]:
+    """Of a step, `op` and `node` are None. Without a time, so is `seconds`."""
+    return [
+        {
+            "op": None if flight.is_step else part.graphs.written(flight.node).op,
+            "node": flight.node["name"] or None,
+            "python": flight.python(part),
+            "function": part.functions.get(flight["function"]),
+            "step": flight["step"] or None,
+            "async": flight["kind"] == FlightKind.ASYNC_KERNEL,
+            "thread": flight["thread"],
+            "seconds": None if now_ns is None else round(flight.seconds_at(now_ns), 2),
+        }
+        for flight in flights
+    ]

@@ -1,0 +1,91 @@
+"""Names the addresses of a crashed thread's stack."""
+
+import contextlib
+import ctypes
+import json
+import os
+import subprocess
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tfnative_dbg.environment import compiler
+from tfnative_dbg.environment.toolchain import CLANG
+from tfnative_dbg.errors import Error
+
+_STORED = "stack.json"
+
+
+def demangled(name: str) -> str:
+    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    demangle.restype = ctypes.c_char_p
+    text: bytes | None = demangle(name.encode(), None, None, None)
+    return text.decode() if text else name
+
+
+def _places(maps: Path, addresses: Sequence[int]) -> list[tuple[str, int, int]]:
+    """For each address: the library, its inode, and the distance from its start."""
+    starts: dict[str, int] = {}
+    ranges = []
+    for line in os.fsdecode(maps.read_bytes() if maps.exists() else b"").splitlines():
+        if len(words := line.split(maxsplit=5)) == 6:
+            start, stop = (int(bound, 16) for bound in words[0].split("-"))
+            base = starts[words[5]] = start if int(words[2], 16) == 0 else starts.get(words[5], 0)
+            ranges.append((start, stop, words[5], int(words[4]), base))
+    return [
+        next(
+            ((path, inode, at - base) for a, b, path, inode, base in ranges if a <= at < b),
+            ("", 0, at),
+        )
+        for at in addresses
+    ]
+
+
+def _with_lines(library: str, offsets: list[int]) -> list[dict[str, Any]]:
+    command = [compiler.llvm_tool("llvm-symbolizer"), "--output-style=JSON", "--no-inlines"]
+    command += ["--no-debuginfod", f"--obj={library}", *map(hex, offsets)]
+    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return [
+        {
+            "function": s["FunctionName"] or None,
+            "file": s["FileName"] or None,
+            "line": s["Line"] or None,
+        }
+        for s in (each["Symbol"][0] for each in found)
+    ]
+
+
+def _named(library: str, inode: int, offsets: list[int]) -> list[dict[str, Any]]:
+    from tfnative_dbg.environment.symbols import SymbolTable
+
+    with contextlib.suppress(Error, OSError, KeyError, subprocess.CalledProcessError):
+        # Another file by that name would give wrong names.
+        if inode and os.stat(library).st_ino == inode:
+            if os.path.exists(f"{library}.dwp") and CLANG.find():
+                return _with_lines(library, offsets)
+            names = SymbolTable(Path(library), dynamic=True).functions_at(offsets)
+            return [{"function": name and demangled(name)} for name in names]
+    return [{}] * len(offsets)
+
+
+def native_stack(part: Path, addresses: Sequence[int]) -> list[dict[str, Any]]:
+    """The names are stored once found, so that a copy of the recording has them too."""
+    with contextlib.suppress(OSError, ValueError):
+        stored: list[dict[str, Any]] = json.loads((part / _STORED).read_bytes())
+        return stored
+    # All but the first are return addresses, which may belong to the next line.
+    places = _places(part / "maps.txt", [at - (i > 0) for i, at in enumerate(addresses)])
+    offsets = defaultdict(list)
+    for library, inode, offset in places:
+        offsets[library, inode].append(offset)
+    names = {key: iter(_named(*key, wanted)) for key, wanted in offsets.items()}
+    frames = [
+        {"function": None, "file": None, "line": None, "library": library or None, "offset": offset}
+        | next(names[library, inode])
+        for library, inode, offset in places
+    ]
+    if any(frame["function"] for frame in frames):
+        with contextlib.suppress(OSError):
+            (part / _STORED).write_text(json.dumps(frames))
+    return frames

@@ -1,0 +1,46 @@
+"""What was saved of a failing call, for `tfndbg replay`."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from tfnative_dbg.findings.finding import Finding, command_for
+from tfnative_dbg.recording.part import Part
+
+
+def _why_missing(dtype: str, tensor: Mapping[str, Any] | None) -> str:
+    if dtype in ("resource", "variant"):
+        return f"a {dtype}"
+    return (
+        "overwritten"
+        if tensor and "overwritten" in (tensor["not_inspected"] or "")
+        else "too large"
+    )
+
+
+def saved_call(part: Part, calls: list[int], node_id: int, found: Finding) -> dict[str, Any] | None:
+    """Of the first of `calls`, all of one node, that was saved."""
+    folders = (part.folder / f"call-{call}" for call in calls)
+    if not (folder := next((each for each in folders if (each / "node.pb").exists()), None)):
+        return None
+    node, tensors = part.nodes[node_id], dict(enumerate(found["inputs"]))
+    names = dict(enumerate(node.listed("arguments")))
+    missing = [
+        {"name": names.get(slot) or str(slot), "reason": _why_missing(dtype, tensors.get(slot))}
+        for slot, dtype in enumerate(node.dtypes("input_dtypes"))
+        if not (folder / f"input-{slot}.pb").exists()
+    ]
+    return {"folder": f"{part.name}/{folder.name}", "missing": missing}
+
+
+def next_step(part: Part, found: Finding, metadata: Mapping[str, Any]) -> str | None:
+    """A replay if all inputs were saved, or the rerun that would save them."""
+    if not found["saved"]:
+        return None
+    reasons = {missing["reason"] for missing in found["saved"]["missing"]}
+    if not reasons:
+        return f"tfndbg gdb --replay {shlex.quote(str(part.folder.parent))}"
+    if reasons <= {"overwritten", "too large"}:
+        size = ["--max-mb", str(round(metadata.get("max_mb", 256) * 16))] * ("too large" in reasons)
+        return command_for(metadata, "run", "--keep-inputs", found["node"], *size)
+    return None

@@ -1,0 +1,1 @@
+"""Looks at a job that is still running, from outside it. Private."""

@@ -1,0 +1,1 @@
+"""Runs a saved kernel call by itself. Private."""

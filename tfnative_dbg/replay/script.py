@@ -1,0 +1,144 @@
+"""A stand-alone script for a saved call. All that comes from the recording goes in as literals."""
+
+import keyword
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf import message, text_format
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.framework.tensor_pb2 import TensorProto
+from tensorflow.python.framework import op_def_registry
+
+from tfnative_dbg.errors import Error
+
+_LARGEST_LITERAL = 64
+_HAS_EFFECTS = re.compile(r"PyFunc|File|Save|Merge.*Checkpoints|Rpc|Print|Summary|Debug")
+_START = """\
+# Runs one {op} kernel. It failed with TensorFlow {version}.
+import os
+from math import inf, nan
+
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "{onednn}"
+import tensorflow as tf
+
+"""
+_LOAD = """
+def load(name, dtype):
+    path = os.path.join(os.path.dirname(__file__), name)
+    return tf.io.parse_tensor(tf.io.read_file(path), dtype)
+
+
+"""
+_IN_A_GRAPH = """
+# Only a graph can name this kernel. Its inputs are fed, so that nothing is folded away.
+from google.protobuf import text_format
+
+with tf.Graph().as_default() as graph:
+    fed = [tf.compat.v1.placeholder(x.dtype, name=f"input{{i}}") for i, x in enumerate(inputs)]
+definition = graph.as_graph_def()
+text_format.Parse({node!r}, definition.node.add())
+config = tf.compat.v1.ConfigProto()
+config.graph_options.rewrite_options.disable_meta_optimizer = True
+with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
+    [op] = tf.import_graph_def(definition, return_elements=["kernel"], name="")
+    print(session.run(op.outputs or op, {{t.name: x.numpy() for t, x in zip(fed, inputs)}}))
+"""
+
+
+def _dtype(number: int) -> str:
+    dtype = tf.as_dtype(number)
+    return f"tf.{dtype.name}" if hasattr(tf, dtype.name) else f"tf.as_dtype({number})"
+
+
+def _tensor(file: Path, folder: Path) -> str:
+    proto = TensorProto.FromString(file.read_bytes())
+    dtype, values = tf.as_dtype(proto.dtype), tf.make_ndarray(proto)
+    plain = dtype.is_floating or dtype.is_integer or dtype.is_bool or dtype == tf.string
+    flat = values.ravel().astype(float) if dtype.is_floating else values.ravel()
+    if plain and flat.size > 1 and (flat == flat[0]).all():
+        flat = flat[:1]
+    if plain and flat.size <= _LARGEST_LITERAL and len(text := repr(flat.tolist())) < 2000:
+        return f"tf.constant({text}, {_dtype(proto.dtype)}, shape={list(np.shape(values))})"
+    shutil.copyfile(file, folder / file.name)
+    return f"load({file.name!r}, {_dtype(proto.dtype)})"
+
+
+def _attribute(value: Any) -> str | None:
+    """None for one that has no short literal."""
+    if (kind := value.WhichOneof("value")) == "list":
+        fields = [(field.name, items) for field, items in value.list.ListFields()]
+        name, items = fields[0] if fields else ("i", [])
+    else:
+        name, items = kind, [getattr(value, kind)]
+    if name not in ("s", "i", "f", "b", "type"):
+        return None
+    texts = [_dtype(item) if name == "type" else repr(item) for item in items]
+    return f"[{', '.join(texts)}]" if kind == "list" else texts[0]
+
+
+def _raw_call(node: Any, op: Any) -> str | None:
+    """A call of tf.raw_ops, for an op that has one and takes no lists."""
+    lists = any(each.number_attr or each.type_list_attr for each in op.input_arg)
+    if lists or not hasattr(tf.raw_ops, node.op):
+        return None
+    inferred = {each.type_attr for each in op.input_arg}
+    arguments: dict[str, str | None] = {
+        each.name: f"inputs[{i}]" for i, each in enumerate(op.input_arg)
+    }
+    for attribute in (each for each in op.attr if each.name in node.attr):
+        if attribute.name not in inferred and node.attr[attribute.name] != attribute.default_value:
+            arguments[attribute.name] = _attribute(node.attr[attribute.name])
+    if None in arguments.values() or any(map(keyword.iskeyword, arguments)):
+        return None
+    listed = ", ".join(f"{name}={value}" for name, value in arguments.items())
+    return f"print(tf.raw_ops.{op.name}({listed}))\n"
+
+
+def _in_a_graph(node: Any, count: int) -> str:
+    inputs = [f"input{index}" for index in range(count)]
+    # Of the private attributes, only the label picks a kernel.
+    attributes = {k: v for k, v in sorted(node.attr.items()) if k == "_kernel" or k[0] != "_"}
+    alone = NodeDef(name="kernel", op=node.op, input=inputs, device="/CPU:0", attr=attributes)
+    return _IN_A_GRAPH.format(node=text_format.MessageToString(alone, as_one_line=True))
+
+
+def _script(saved: Path, folder: Path) -> str:
+    node = NodeDef.FromString((saved / "node.pb").read_bytes())
+    if (op := op_def_registry.get(node.op)) is None:
+        raise Error(f"{node.op!r} is not one of TensorFlow's ops", "give its source with --debug")
+    if _HAS_EFFECTS.search(op.name) or any(
+        v.HasField("func") or v.list.func for v in node.attr.values()
+    ):
+        raise Error(f"{op.name} acts beyond its tensors, and is not run alone", "tfndbg gdb SCRIPT")
+    files = sorted(saved.glob("input-*.pb"), key=lambda file: int(file.stem.partition("-")[2]))
+    tensors = [_tensor(file, folder) for file in files]
+    start = _START.format(op=op.name, version=tf.__version__, onednn=int(op.name[:4] == "_Mkl"))
+    return "".join(
+        [
+            start,
+            _LOAD * any(text.startswith("load(") for text in tensors),
+            "inputs = [\n",
+            *(f"    {text},\n" for text in tensors),
+            "]\n",
+            _raw_call(node, op) or _in_a_graph(node, len(files)),
+        ]
+    )
+
+
+def write_script(saved: Path, script: Path) -> None:
+    try:
+        script.parent.mkdir(exist_ok=True)
+        text = _script(saved, script.parent)
+        # What was there, which may be a link, is never run or written through.
+        script.unlink(missing_ok=True)
+        script.write_text(text, "utf-8")
+    except OSError as error:
+        raise Error(
+            f"cannot write {script}: {error.strerror}", "copy the recording elsewhere"
+        ) from error
+    except (message.DecodeError, TypeError, ValueError) as error:
+        raise Error(f"the call in {saved} is damaged: {error}", "record again") from error

@@ -1,0 +1,102 @@
+"""The parts of a finding that say what a process was doing as it failed."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.sanitizer import folded
+from tfnative_dbg.report.text import counted, place
+from tfnative_dbg.watch.lines import is_users
+
+_SHOWN = 6
+_SHOWN_FRAMES = 10
+_LONGEST = 160
+# Frames that say how a process dies or a thread waits, or that only pass a call on.
+_UNTELLING = re.compile(
+    r"^(\?+|_*(GI_+)?(raise|gsignal|abort|pthread_\w+|futex\w*|syscall|clone3?|start_thread|cxa_\w+))$"
+    r"|^(std|absl|nsync|pybind11|__gnu_cxx|__cxxabiv1|tfndbg)::|^(Absl|_?Py|nsync_)|LogMessage|^lambda$"
+    r"|Eager(Kernel|Local)?Execut|^(ExecuteNode|CustomDeviceOpHandler|data::DatasetBaseIterator)::"
+)
+_Row = tuple[str, str]
+
+
+def _labelled(label: str, texts: Sequence[str]) -> list[_Row]:
+    return [("" if index else label, text) for index, text in enumerate(texts)]
+
+
+def _frame_lines(frames: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The innermost C++ frames, and the user's own Python ones, or else the innermost of those."""
+    python = [frame for frame in frames if frame.get("python")]
+    shown = [frame for frame in python if is_users(frame["file"])] or python[:1]
+    lines, room = [], _SHOWN_FRAMES
+    for frame in frames:
+        where = f"{place(frame)}  " if frame["file"] and frame["line"] else ""
+        if frame.get("python"):
+            lines += [f"{where}{frame['function']}"] * (frame in shown)
+            continue
+        library = PurePath(frame.get("library") or "").name
+        if frame["function"] is None:
+            name = "?" if library.startswith("lib") else f"{library}+{frame['offset']:#x}"
+        else:
+            name = folded(frame["function"])
+        if room and not _UNTELLING.search(name) and f"{where}{name}" not in lines[-1:]:
+            lines.append(f"{where}{name}"[-_LONGEST:])
+            room = 0 if name == "ThreadPoolDevice::Compute" else room - 1
+    return lines
+
+
+def _kernel(each: Mapping[str, Any]) -> str:
+    return " ".join(dict.fromkeys([each["op"], each["node"] or ""]))
+
+
+def _pending(each: Mapping[str, Any]) -> str:
+    what = _kernel(each) if each["op"] else f"call {each['step']} of {each['function']}"
+    how = [f"{each['seconds']:.1f} s"] if each["seconds"] is not None else []
+    how += ["async"] * each["async"] + ([place(each["python"])] if each["python"] else [])
+    return ", ".join([what, *how])
+
+
+def _finished(each: Mapping[str, Any]) -> str:
+    said = [_kernel(each), f"{each['duration_ns'] / 1e6:.2f} ms"]
+    said += [each["status"]] * (each["status"] != "OK")
+    return ", ".join(said + ([place(each["python"])] if each["python"] else []))
+
+
+def _threads(finding: Finding) -> Iterator[_Row]:
+    for entry in finding["threads"]:
+        ids = entry["threads"]
+        if entry["idle"]:
+            yield "idle", counted(len(ids), "thread")
+        else:
+            label = f"thread {ids[0]}" if len(ids) == 1 else f"{len(ids)} threads"
+            yield from _labelled(label, _frame_lines(entry["frames"]))
+    if finding["stacks_not_read"]:
+        yield "stacks", f"not read: {finding['stacks_not_read']}"
+
+
+def failure_facts(finding: Finding) -> list[_Row]:
+    facts = []
+    if finding["kind"] == "crash" and finding["attributes"]:
+        facts.append(("attrs", ", ".join(f"{k}={v}" for k, v in finding["attributes"].items())))
+    if finding["saved"] and finding["saved"]["missing"]:
+        missing = (f"{each['name']} ({each['reason']})" for each in finding["saved"]["missing"])
+        facts.append(("not saved", ", ".join(missing)))
+    more = len(finding["pending"]) - 2 * _SHOWN
+    logs = [
+        f"{log['severity']} {PurePath(log['file']).name}:{log['line']} "
+        f"{log['message'].strip()[:_LONGEST]}"
+        for log in finding["logs"][-_SHOWN:]
+    ]
+    return [
+        *facts,
+        *_labelled("stack", _frame_lines(finding["stack"])),
+        *_labelled(
+            "pending",
+            [*map(_pending, finding["pending"][: 2 * _SHOWN]), *[f"and {more} more"] * (more > 0)],
+        ),
+        *_threads(finding),
+        *_labelled("before", [*dict.fromkeys(map(_finished, finding["timeline"][-_SHOWN:]))]),
+        *_labelled("logs", logs),
+    ]
