@@ -79,8 +79,7 @@ def stop_cached_bazel(python, **variables):
     code = """
         import os
         from tfnative_dbg.builder import launcher, workspace
-        import tfnative_dbg as dbg
-from tfnative_dbg.environment.toolchain import CLANG
+        from tfnative_dbg.environment.toolchain import CLANG
         if CLANG.find() and workspace.workspace().exists():
             os.chdir(workspace.workspace())
             launcher.main("shutdown")

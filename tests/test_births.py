@@ -38,6 +38,12 @@ def test_the_birth_and_its_path(wrap, level):
     assert finding.path[-1]["python"].text.endswith("# product")
 
 
+def test_an_eager_op_that_takes_tensorflows_slow_path():
+    with dbg.watch() as watch:
+        tf.raw_ops.AddN(inputs=[np.float32([3e38]), [3e38]])  # slow
+    assert blamed(watch) == ("AddN", "slow")
+
+
 def test_a_function_that_ran_before_the_watch():
     function = tf.function(entropy)
     outer = tf.function(lambda p: function(p) + 1.0)

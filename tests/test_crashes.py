@@ -44,11 +44,19 @@ def _beside_a_waiting_kernel(bug, folder):
 @pytest.mark.parametrize("bug", ["null", "shard"])
 def test_the_right_kernel_of_several_in_flight(bug, tmp_path):
     number, [finding] = crashed(lambda: _beside_a_waiting_kernel(bug, tmp_path), tmp_path)
-    assert (number, finding.op, finding.node, finding.step) == (signal.SIGSEGV, "Planted", "suspect", 1)
+    assert (number, finding.op, finding.node, finding.step) == (
+        signal.SIGSEGV,
+        "Planted",
+        "suspect",
+        1,
+    )
     assert finding.python.text.endswith("# planted")
     assert finding.attributes == {"bug": f'"{bug}"'}
     assert [(each["dtype"], each["shape"]) for each in finding.inputs] == [("float32", [2, 3])]
-    assert (finding.stack[0]["file"], finding.stack[0]["line"]) == (str(PLANTED), line_of(PLANTED, f"// {bug}"))
+    assert (finding.stack[0]["file"], finding.stack[0]["line"]) == (
+        str(PLANTED),
+        line_of(PLANTED, f"// {bug}"),
+    )
     assert ("in a shard on a pool thread" in finding.message) == (bug == "shard")
     assert finding.timeline[-1]["op"] == "Cumsum"
     assert "QueueDequeueV2" in [each["op"] for each in finding.pending]
@@ -102,7 +110,9 @@ def test_an_overwritten_input_needs_a_rerun(tmp_path):
         with dbg.watch(out=tmp_path / name, keep_inputs=keep):
             function(tf.ones([2_000_000]))
             function(tf.zeros([2_000_000]))
-    assert dbg.open(tmp_path / "plain").findings()[0].saved["missing"] == [{"name": "x", "reason": "overwritten"}]
+    assert dbg.open(tmp_path / "plain").findings()[0].saved["missing"] == [
+        {"name": "x", "reason": "overwritten"}
+    ]
     with pytest.raises(Error, match=r"were not saved: x \(overwritten\)"):
         choose(tmp_path / "plain")
     saved = (choose(tmp_path / "kept").saved / "input-0.pb").read_bytes()
@@ -126,7 +136,14 @@ def test_resources_and_what_passes_the_cap_are_named(tmp_path):
         ("Log", lambda: tf.math.log(tf.constant([[0, 2], [3, 4]], tf.bfloat16))),
         ("RealDiv", lambda: np.arange(200.0).reshape(2, 100) / tf.zeros([], tf.float64)),
         ("AddN", lambda: tf.add_n([tf.fill([2], 3e38)] * 2)),
-        ("MatMul", tf.function(lambda: tf.nn.relu(tf.random.uniform([3, 9], 1e30, 2e30) @ tf.fill([9, 3], 1e30) + tf.ones([3])))),
+        (
+            "MatMul",
+            tf.function(
+                lambda: tf.nn.relu(
+                    tf.random.uniform([3, 9], 1e30, 2e30) @ tf.fill([9, 3], 1e30) + tf.ones([3])
+                )
+            ),
+        ),
     ],
 )
 def test_the_script_makes_the_same_birth(op, action, tmp_path):
@@ -139,7 +156,12 @@ def test_the_script_makes_the_same_birth(op, action, tmp_path):
         path = tmp_path / "sent/replay.py"
         exec(compile(path.read_text(), path, "exec"), {"__file__": str(path)})
     was, now = first.findings()[0], again.findings()[0]
-    assert (now.op, now.ran_as, now.inputs, now.outputs) == (op, was.ran_as, was.inputs, was.outputs)
+    assert (now.op, now.ran_as, now.inputs, now.outputs) == (
+        op,
+        was.ran_as,
+        was.inputs,
+        was.outputs,
+    )
 
 
 def test_replay_of_a_crash(tmp_path):

@@ -40,7 +40,11 @@ def test_status_and_sigquit(tmp_path):
 
     step, kernel = finding["pending"]
     assert (step["function"], step["python"]["text"]) == ("train_step", "print(train_step())")
-    assert (kernel["op"], kernel["async"], kernel["seconds"] >= 1) == ("QueueDequeueManyV2", True, True)
+    assert (kernel["op"], kernel["async"], kernel["seconds"] >= 1) == (
+        "QueueDequeueManyV2",
+        True,
+        True,
+    )
     main, *others = finding["threads"]
     assert [entry["idle"] for entry in others] == [True] and len(others[0]["threads"]) > 1
     frames = [frame["function"] for frame in main["frames"]]
@@ -135,7 +139,10 @@ def test_a_peer_that_never_answers():
         with pytest.raises(tf.errors.DeadlineExceededError), dbg.watch() as watch:
             tf.compat.v1.Session(target, config=config).run(tf.constant(1))  # asks
     [finding] = watch.findings()
-    assert finding.message == f"DEADLINE_EXCEEDED: the job waited for {target}, and no answer ever came"
+    assert (
+        finding.message
+        == f"DEADLINE_EXCEEDED: the job waited for {target}, and no answer ever came"
+    )
     assert finding.python.text.endswith("# asks")
 
 
@@ -148,10 +155,15 @@ def _alone_on_a_network(*command):
 def test_cluster_set_up_and_a_remote_error(tmp_path):
     _alone_on_a_network("cluster", BIN / "tfndbg", tmp_path)
     [silent] = report(tmp_path / "silent")["findings"]
-    assert "waited for /job:worker/task:0 at 127.0.0.1:2222, and no answer ever came" in silent["message"]
+    assert (
+        "waited for /job:worker/task:0 at 127.0.0.1:2222, and no answer ever came"
+        in silent["message"]
+    )
     assert (silent["pending"], silent["python"]["text"].rpartition("# ")[2]) == ([], "connects")
     [remote] = report(tmp_path / "remote")["findings"]
-    assert remote["message"].startswith("INVALID_ARGUMENT on the remote side, from grpc://127.0.0.1:2223")
+    assert remote["message"].startswith(
+        "INVALID_ARGUMENT on the remote side, from grpc://127.0.0.1:2223"
+    )
 
 
 def test_a_collective_names_the_worker_that_never_came(tmp_path):
@@ -162,9 +174,14 @@ def test_a_collective_names_the_worker_that_never_came(tmp_path):
     collective = finding["collective"]
     assert (collective["group_size"], collective["waiting"]) == (2, ["/job:worker/task:0"])
     assert [each["task"] for each in collective["missing"]] == ["/job:worker/task:1"]
-    assert f"waits on instance {collective['instance_key']}; /job:worker/task:1 never" in finding["message"]
+    assert (
+        f"waits on instance {collective['instance_key']}; /job:worker/task:1 never"
+        in finding["message"]
+    )
 
     # As if the other worker's part were still on its own host.
-    [other] = [part for part in (tmp_path / "shared").glob("process-*") if part.name != finding["worker"]]
+    [other] = [
+        part for part in (tmp_path / "shared").glob("process-*") if part.name != finding["worker"]
+    ]
     other.rename(tmp_path / other.name)
     assert "has no part in this recording" in report(tmp_path / "shared")["findings"][0]["message"]

@@ -37,6 +37,8 @@ WARNINGS = ["-Wall", "-Werror"]
 HOOK = WHEEL_ABI + WARNINGS + [
     "-O2",
     "-fvisibility=hidden",
+    # The wheel's own templates use what it has deprecated.
+    "-Wno-deprecated-declarations",
     # The hook reads a few private fields, at the offsets that the wheel's own headers give.
     "-fno-access-control",
 ]

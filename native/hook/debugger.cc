@@ -31,7 +31,6 @@ void StopIfNodeIsWanted(const Call& call) {
 #pragma GCC diagnostic ignored "-Winvalid-offsetof"
 std::map<std::string, uint64_t> Layout() {
   using Params = tf::OpKernelContext::Params;
-  using StatusRep = absl::status_internal::StatusRep;
   const absl::Status bare(absl::StatusCode::kCancelled, "");
   Dl_info info = {};
   const ElfW(Sym)* symbol = nullptr;
@@ -50,8 +49,6 @@ std::map<std::string, uint64_t> Layout() {
       {"kernel.name", offsetof(tf::OpKernel, name_view_)},
       {"kernel.op", offsetof(tf::OpKernel, type_string_view_)},
       {"status.inlined_bit", bare.rep_ & 1},
-      {"status.code", offsetof(StatusRep, code_)},
-      {"status.message", offsetof(StatusRep, message_)},
       {"compute.start", symbol ? symbol->st_value : 0},
       {"compute.size", symbol ? symbol->st_size : 0},
       {"compute.in_cc", info.dli_fname && std::strstr(info.dli_fname, "libtensorflow_cc")},

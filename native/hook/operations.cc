@@ -1,4 +1,5 @@
 // Sees each eager op and function call on the Python thread that makes it, before it is placed.
+#include "absl/strings/match.h"
 #include "native/hook/call.h"
 #include "native/hook/patches.h"
 #include "native/hook/sites.h"
@@ -26,7 +27,8 @@ absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* 
     operation.input_devices[i] = inputs[i]->BackingDeviceName(&ignored);
     if (i < std::size(operands.inputs)) operands.inputs[i] = inputs[i];
   }
-  const bool is_function = op->OpDef() == nullptr;
+  // OpDef() would not tell: an op forgets it once its attributes are set by hand.
+  const bool is_function = absl::StartsWith(op->Name(), "__");
 
   Origin& origin = CurrentOrigin();
   const bool outermost = origin.call_id == 0;

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <climits>
 #include <cstdio>
 
 #include "native/hook/tensors.h"
@@ -14,7 +13,6 @@ namespace {
 
 constexpr int kMostSavedBirths = 16;
 constexpr int kMostSavedInputs = 256;
-constexpr size_t kLargestNodeDef = 32 << 10;
 constexpr size_t kFileBytes = 4096;  // what a file takes beyond its contents, at most
 
 // Writes the few fields of a protocol buffer that a TensorProto needs. It removes the file if any
@@ -86,25 +84,27 @@ void WriteTensor(const char* path, const tf::Tensor& tensor, const void* data) {
 }  // namespace
 
 void SavedCalls::SaveBirth(const Call& call, const Node& node, const CallKey& key) {
-  if (births_++ < kMostSavedBirths) Save(call, node, key, table_.spare_bytes() / 2);
+  if (births_++ < kMostSavedBirths)
+    Save(call, node, key, table_.spare_bytes() / 2, *std::make_unique<Scratch>());
 }
 
 void SavedCalls::SaveCrash(const Call& call, const Node& node, const CallKey& key) {
-  Save(call, node, key, table_.spare_bytes());
+  Save(call, node, key, table_.spare_bytes(), crash_scratch_);
 }
 
 // An input that has no file was a resource, was overwritten, or found no room.
-void SavedCalls::Save(const Call& call, const Node& node, const CallKey& key, size_t room) {
+void SavedCalls::Save(const Call& call, const Node& node, const CallKey& key, size_t room,
+                      Scratch& scratch) {
+  auto& [path, definition] = scratch;
   const size_t definition_bytes = call.kernel->def().ByteSizeLong();
-  if (!node.on_cpu || definition_bytes > kLargestNodeDef || room < kLargestNodeDef + kFileBytes) {
+  if (!node.on_cpu || definition_bytes > sizeof definition ||
+      room < sizeof definition + kFileBytes) {
     return;
   }
   size_t used = definition_bytes + 2 * kFileBytes;
-  char path[PATH_MAX];
   const int length = snprintf(path, sizeof path, "%s/call-%lu", folder_.c_str(), key.call);
   if (length + 32 > PATH_MAX || mkdir(path, 0777) != 0) return;
 
-  char definition[kLargestNodeDef];
   if (!call.kernel->def().SerializeToArray(definition, definition_bytes)) return;
   snprintf(path + length, 32, "/node.pb");
   ProtoFile(path).Raw(definition, definition_bytes);

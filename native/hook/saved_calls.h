@@ -3,6 +3,7 @@
 #define TFNDBG_NATIVE_HOOK_SAVED_CALLS_H_
 
 #include <atomic>
+#include <climits>
 #include <string>
 
 #include "native/hook/nodes.h"
@@ -19,11 +20,18 @@ class SavedCalls {
   void SaveCrash(const Call& call, const Node& node, const CallKey& key);
 
  private:
-  void Save(const Call& call, const Node& node, const CallKey& key, size_t room);
+  // Too large for the stack of a signal handler.
+  struct Scratch {
+    char path[PATH_MAX];
+    char definition[32 << 10];
+  };
+
+  void Save(const Call& call, const Node& node, const CallKey& key, size_t room, Scratch& scratch);
 
   const std::string folder_;
   Table& table_;
   std::atomic<int> births_ = 0;
+  Scratch crash_scratch_;
 };
 
 }  // namespace tfndbg

@@ -60,7 +60,9 @@ def workers(tfndbg, out):
         tasks = {"worker": ["127.0.0.1:2224", "127.0.0.1:2225"]}
         config = json.dumps({"cluster": tasks, "task": {"type": "worker", "index": index}})
         command = [tfndbg, "run", "--join", "--out", out, *flags, __file__, "work"]
-        return subprocess.Popen(command, env=os.environ | {"TF_CONFIG": config}, stdin=subprocess.PIPE)
+        return subprocess.Popen(
+            command, env=os.environ | {"TF_CONFIG": config}, stdin=subprocess.PIPE
+        )
 
     late, waiting = start(1), start(0, "--hang-after", "8", "--exit-on-hang")
     try:

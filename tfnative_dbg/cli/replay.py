@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 from tfnative_dbg.cli.arguments import add_kernels, choice
@@ -25,4 +26,6 @@ def main(arguments: argparse.Namespace) -> int:
         arguments.debug = [replay.finding["op"]]
     # The script names its kernel, so nothing would take that one's place.
     plan = make_plan(choice(arguments), True, Options("check"))
-    return run_recorded(plan, replay.command, arguments.out)
+    return run_recorded(
+        plan, replay.command, arguments.out, shown_as=[sys.executable, str(replay.script)]
+    )

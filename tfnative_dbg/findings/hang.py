@@ -89,7 +89,9 @@ def _stage(part: Part, look: Look) -> Finding | None:
     for kind in (*swallowing, *on_stacks):
         if nodes := [node for node in made if kind in node.op]:
             # TensorFlow makes each stage again, with no line, as it optimises the pipeline.
-            return at_node(part, max(nodes[::-1], key=lambda node: bool(part.graphs.written(node).python)))
+            return at_node(
+                part, max(nodes[::-1], key=lambda node: bool(part.graphs.written(node).python))
+            )
     return None
 
 

@@ -37,10 +37,11 @@ def run_recorded(
     join: bool = False,
     hang_after: float | None = None,
     exit_on_hang: bool = False,
+    shown_as: Sequence[str] = (),
 ) -> int:
     """Returns the status for the shell."""
     folder = out or _new_folder()
-    described = {"command": command, "sanitize": plan.sanitize}
+    described = {"command": shown_as or command, "sanitize": plan.sanitize}
     metadata.create(folder, dataclasses.asdict(plan.options) | described, join)
     with Child(command, plan.variables(folder)) as child:
         # These load while the script imports TensorFlow.

@@ -59,6 +59,9 @@ def _tensor(file: Path, folder: Path) -> str:
     dtype, values = tf.as_dtype(proto.dtype), tf.make_ndarray(proto)
     plain = dtype.is_floating or dtype.is_integer or dtype.is_bool or dtype == tf.string
     flat = values.ravel().astype(float) if dtype.is_floating else values.ravel()
+    if plain and not flat.size:
+        # As a kernel makes it, with no buffer at all.
+        return f"tf.fill({list(values.shape)}, tf.zeros([], {_dtype(proto.dtype)}))"
     if plain and flat.size > 1 and (flat == flat[0]).all():
         flat = flat[:1]
     if plain and flat.size <= _LARGEST_LITERAL and len(text := repr(flat.tolist())) < 2000:

@@ -122,7 +122,11 @@ def _probe_lines(folder: Folder) -> list[Text]:
 
 def _verdict(folder: Folder, summary: dict[str, Any]) -> Text:
     looked = folder.metadata.get("level") in ("check", "full") and summary["kernels_seen"]
-    clean = looked and summary["outcome"] == "ok" and all(f["kind"] != "nonfinite" for f in summary["findings"])
+    clean = (
+        looked
+        and summary["outcome"] == "ok"
+        and all(f["kind"] != "nonfinite" for f in summary["findings"])
+    )
     seen = counted(summary["kernels_seen"], "kernel call")
     text = f"no NaN or infinity was born in {seen}" if clean else f"{seen} seen"
     return Text(printable(f"{summary['outcome']}: {text}; recording in {folder.path}"), "bold")

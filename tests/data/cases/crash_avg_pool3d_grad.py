@@ -1,4 +1,5 @@
 """Backprop through a 3-D average pool whose window is wider than the volume."""
+
 import tensorflow as tf
 
 upstream = tf.ones([2, 4, 4, 1, 3], tf.bfloat16)

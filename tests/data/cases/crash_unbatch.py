@@ -1,4 +1,5 @@
 """Unbatch is given a flat index instead of rows of (id, begin, end)."""
+
 import tensorflow as tf
 
 index = tf.constant([7, 0, 2], tf.int64)

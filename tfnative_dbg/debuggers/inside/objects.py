@@ -109,8 +109,8 @@ class Decoder:
         rep, inlined = word(self.read, address), self.layout["status.inlined_bit"]
         if rep & 1 == inlined:
             return STATUS_NAMES.get(rep >> 2, f"code {rep >> 2}")
-        code = self._field(rep & ~1, "status.code") & 0xFFFFFFFF
-        message = struct.unpack("<2Q", self.read((rep & ~1) + self.layout["status.message"], 16))
+        # A count of references, the code, and a std::string.
+        _, code, *message = struct.unpack("<2i2Q", self.read(rep & ~1, 24))
         return f"{STATUS_NAMES.get(code, f'code {code}')}: {text_at(self.read, *message)}"
 
     def _name(self, address: int) -> str:
