@@ -44,7 +44,7 @@ def started(*command, **variables):
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        text=True,
+        errors="replace",
         start_new_session=True,
     )
     try:
@@ -56,7 +56,7 @@ def started(*command, **variables):
 
 
 def crashed(action, out, **options):
-    """Runs `action` under a watch, in a fork. Returns the signal that ended it, and the findings."""
+    """Runs `action` under a watch, in a fork. Returns its fatal signal and the findings."""
     if (child := os.fork()) == 0:
         try:
             with dbg.watch(out=out, **options):

@@ -100,8 +100,9 @@ def job(tmp_path_factory):
         def wait(x):
             print("waiting", flush=True)
             return sys.stdin.readline()
+        step = tf.function(lambda x: tf.numpy_function(wait, [x], tf.string))
         while True:
-            print(tf.numpy_function(wait, [tf.constant([1.5, 2.5])], tf.string), flush=True)
+            print(step(tf.constant([1.5, 2.5])), flush=True)
     """
     with started(sys.executable, script(tmp_path_factory.mktemp("job"), text)) as process:
         assert process.stdout.readline() == "waiting\n"
@@ -138,7 +139,7 @@ def test_a_core(debugger, core):
     shown = _batch(debugger, "--core", core, commands=["tf op", "tf slice in3 [::2]", "tf pystack"])
     assert "RaggedTensorToTensor, node RaggedToTensor/RaggedTensorToTensor" in shown
     assert "in3: int64[3] [0, 2, 5]" in shown and "[0, 5]" in shown
-    assert 'crash_ragged_to_tensor.py", line 12' in shown
+    assert 'crash_ragged_to_tensor.py", line 13' in shown
 
 
 @both

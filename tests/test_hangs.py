@@ -25,7 +25,8 @@ def _status_once_hung(folder):
 def _read_until(stream, text):
     read = ""
     while text not in read:
-        assert (line := stream.readline()), read
+        line = stream.readline()
+        assert line, read
         read += line
     return read
 
@@ -159,7 +160,8 @@ def test_cluster_set_up_and_a_remote_error(tmp_path):
         "waited for /job:worker/task:0 at 127.0.0.1:2222, and no answer ever came"
         in silent["message"]
     )
-    assert (silent["pending"], silent["python"]["text"].rpartition("# ")[2]) == ([], "connects")
+    assert [each["op"] for each in silent["pending"]] == [None]
+    assert silent["python"]["text"].endswith("# connects")
     [remote] = report(tmp_path / "remote")["findings"]
     assert remote["message"].startswith(
         "INVALID_ARGUMENT on the remote side, from grpc://127.0.0.1:2223"

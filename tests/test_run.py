@@ -41,7 +41,7 @@ def test_a_crash_leaves_its_records_and_counts(tmp_path):
     out = tmp_path / "a rün"
     options = ["--debug", "Log", "--watch", "full", "--out", out]
     ran = tfndbg("run", *options, script(tmp_path, text), status=128 + signal.SIGSEGV)
-    assert "Segmentation fault" in ran.stderr
+    assert "SIGSEGV outside any kernel" in ran.stderr
     assert report(out)["outcome"] == "crash"
     assert swapped_calls(out) == {"Log": 2}
     shown = tfndbg("report", out).stdout
@@ -80,7 +80,7 @@ def test_stop_on_nan_and_the_tables(tmp_path):
     out, code = tmp_path / "out", script(tmp_path, text)
     flags = ["--stop-on-nan", "--no-xla", "--allow", "script.py:3", "--vlog", "executor.cc=1"]
     ran = tfndbg("run", "--out", out, "--watch", "full", *flags, code, status=1)
-    assert "NonFiniteError: infinity born in Mul (call 2 of lambda)" in ran.stderr
+    assert "NonFiniteError: infinity born in Mul (call 2 of <lambda>)" in ran.stderr
     # The tests' TF_CPP_MIN_LOG_LEVEL keeps messages off the terminal, but not out of the recording.
     assert ran.stdout == "" and "not successful" not in ran.stderr
     summary = report(out)

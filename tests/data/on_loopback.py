@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -15,8 +16,8 @@ def connect_to_nobody():
     import tensorflow as tf
 
     cluster = tf.train.ClusterSpec({"worker": ["127.0.0.1:2222"]})
-    tf.config.experimental_connect_to_cluster(cluster)  # connects
-    tf.abs(1.0)
+    tf.config.experimental_connect_to_cluster(cluster)
+    tf.abs(1.0)  # connects
 
 
 def fail_remotely():
@@ -39,11 +40,11 @@ def work():
 
     @tf.function
     def total():
-        return tf.distribute.get_replica_context().all_reduce("SUM", tf.ones([2]))  # reduces
+        return tf.distribute.get_replica_context().all_reduce("SUM", tf.ones([2]))
 
     print(strategy.run(total), flush=True)
     if strategy.cluster_resolver.task_id == 0:
-        strategy.run(total)
+        strategy.run(total)  # reduces
     sys.stdin.read()
 
 
@@ -68,9 +69,10 @@ def workers(tfndbg, out):
     try:
         waiting.wait(300)
     finally:
+        # A worker swallows SIGTERM.
         for job in (late, waiting):
-            job.terminate()
-            job.wait()
+            job.send_signal(signal.SIGQUIT)
+            job.wait(60)
 
 
 if __name__ == "__main__":

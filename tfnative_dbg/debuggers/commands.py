@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfnative_dbg.debuggers.inside.lldb_settings import SETTINGS
+from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS, LLDB_SETTINGS
 from tfnative_dbg.environment.toolchain import GDB, LLDB
 
 _ENTRY = Path(__file__).with_name("inside") / "tfndbg_entry.py"
+_IN_LLDB = "tfnative_dbg.debuggers.inside.in_lldb"
 SETUP = "_TFNDBG_DEBUGGER"
 
 
@@ -28,7 +29,8 @@ def _lldb_quoted(text: object) -> str:
 
 
 def gdb(target: Target, setup: dict[str, Any], commands: Sequence[str], batch: bool) -> list[str]:
-    words = [str(GDB.require()), "-quiet", *["-batch"] * batch, "-ix", str(_ENTRY)]
+    words = [str(GDB.require()), "-quiet", *["-batch"] * batch, "-x", str(_ENTRY)]
+    words += [word for setting in GDB_SETTINGS for word in ("-iex", f"set {setting}")]
     if target.command:
         first, last = ["run"], ["--args", *target.command]
     else:
@@ -43,20 +45,19 @@ def gdb(target: Target, setup: dict[str, Any], commands: Sequence[str], batch: b
 
 
 def lldb(target: Target, _: dict[str, Any], commands: Sequence[str], batch: bool) -> list[str]:
-    words = [str(LLDB.require()), *["--batch"] * batch]
-    words += [word for setting in SETTINGS for word in ("-O", f"settings set {setting}")]
+    words = [str(LLDB.require()), "--source-quietly", *["--batch"] * batch]
+    words += [word for setting in LLDB_SETTINGS for word in ("-O", f"settings set {setting}")]
     entry = f"command script import {_lldb_quoted(_ENTRY)}"
     if target.command:
-        first, last = [entry, "process launch"], ["--", *target.command]
+        first, last = ["process launch"], ["--", *target.command]
     elif target.pid:
-        first, last = [entry], ["-p", str(target.pid)]
+        first, last = [], ["-p", str(target.pid)]
     else:
-        first, last = [entry], [sys.executable, "-c", str(target.core)]
-    ending = ["process detach"] * bool(batch and target.pid)
-    words += [word for text in (*first, *commands, *ending) for word in ("-o", text)]
-    # After a signal, lldb runs these in the place of the rest.
-    on_signal = [*commands, "process kill", "quit"] if batch and target.command else []
-    return [*words, *(word for text in on_signal for word in ("-k", text)), *last]
+        first, last = [], [sys.executable, "-c", str(target.core)]
+    ending = ["process detach" if target.pid else "process kill"] * (batch and not target.core)
+    # Given with -o, the commands after a signal would be dropped.
+    in_turn = f"script {_IN_LLDB}.run_in_turn(lldb.debugger, {[*first, *commands, *ending]!a})"
+    return [*words, "-o", entry, "-o", in_turn, *last]
 
 
 def launch_json(debugger: str, target: Target, setup: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +74,7 @@ def launch_json(debugger: str, target: Target, setup: dict[str, Any]) -> dict[st
         own: dict[str, Any] = {
             "type": "lldb",
             "env": setup["variables"],
-            "initCommands": [f"settings set {setting}" for setting in SETTINGS],
+            "initCommands": [f"settings set {setting}" for setting in LLDB_SETTINGS],
             "preRunCommands": [
                 f"script {give_setup}",
                 f"command script import {_lldb_quoted(_ENTRY)}",

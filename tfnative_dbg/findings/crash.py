@@ -104,8 +104,9 @@ def _describe(folder: Folder, part: Part) -> Finding:
             place += ", in a shard on a pool thread" * shard
     else:
         place = _outside_kernels(part, key, fields, found)
+    why = _why(record, fields, found["logs"])
     return found | {
-        "message": f"{signal.Signals(found['signal']).name} {place}{_why(record, fields, found['logs'])}",
+        "message": f"{signal.Signals(found['signal']).name} {place}{why}",
         "next": saved.next_step(part, found, folder.metadata) or gdb_command(folder),
     }
 

@@ -133,7 +133,9 @@ def _stalled(part: Part, request: Flight, look: Look) -> tuple[Finding, str, str
 
     kernel = max(kernels, key=blame)
     where = at_key(part, kernel.key)
-    where["python"] = where["python"] or call["python"]
+    # An op that a library made as it traced the function has the line of that first call.
+    if where["python"] in (None, *(caller.python for caller in part.callers.values())):
+        where["python"] = call["python"]
     if kernel.node.op.startswith("Collective"):
         where["collective"] = {
             key: kernel[key] for key in ("group_size", "group_key", "instance_key")

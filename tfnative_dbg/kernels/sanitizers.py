@@ -56,6 +56,9 @@ def variables(names: Collection[str], recording: Path | None) -> dict[str, str]:
     shared = f"external_symbolizer_path={_quoted(compiler.llvm_tool('llvm-symbolizer'))}"
     if recording:
         shared += f":log_path={_quoted(recording.absolute() / LOG_NAME)}"
+    else:
+        # A debugger stops at the signal, where it would miss an exit.
+        shared += ":abort_on_error=1"
     ours = {"UBSAN_OPTIONS": f"{shared}:{_UBSAN_OPTIONS}"}
     if "address" in names:
         ours["ASAN_OPTIONS"] = f"{shared}:{_ASAN_OPTIONS}"

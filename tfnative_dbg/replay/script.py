@@ -3,10 +3,10 @@
 import keyword
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 from google.protobuf import message, text_format
 from tensorflow.core.framework.node_def_pb2 import NodeDef
@@ -49,6 +49,11 @@ with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
 """
 
 
+class CustomOp(NamedTuple):
+    definition: Any
+    loader: str  # an expression for the module that has its function
+
+
 def _dtype(number: int) -> str:
     dtype = tf.as_dtype(number)
     return f"tf.{dtype.name}" if hasattr(tf, dtype.name) else f"tf.as_dtype({number})"
@@ -56,16 +61,17 @@ def _dtype(number: int) -> str:
 
 def _tensor(file: Path, folder: Path) -> str:
     proto = TensorProto.FromString(file.read_bytes())
-    dtype, values = tf.as_dtype(proto.dtype), tf.make_ndarray(proto)
+    dtype, shape = tf.as_dtype(proto.dtype), [dim.size for dim in proto.tensor_shape.dim]
     plain = dtype.is_floating or dtype.is_integer or dtype.is_bool or dtype == tf.string
-    flat = values.ravel().astype(float) if dtype.is_floating else values.ravel()
-    if plain and not flat.size:
+    if 0 in shape:
         # As a kernel makes it, with no buffer at all.
-        return f"tf.fill({list(values.shape)}, tf.zeros([], {_dtype(proto.dtype)}))"
+        return f"tf.fill({shape}, tf.zeros([], {_dtype(proto.dtype)}))"
+    values = tf.make_ndarray(proto)
+    flat = values.ravel().astype(float) if dtype.is_floating else values.ravel()
     if plain and flat.size > 1 and (flat == flat[0]).all():
         flat = flat[:1]
     if plain and flat.size <= _LARGEST_LITERAL and len(text := repr(flat.tolist())) < 2000:
-        return f"tf.constant({text}, {_dtype(proto.dtype)}, shape={list(np.shape(values))})"
+        return f"tf.constant({text}, {_dtype(proto.dtype)}, shape={shape})"
     shutil.copyfile(file, folder / file.name)
     return f"load({file.name!r}, {_dtype(proto.dtype)})"
 
@@ -77,28 +83,32 @@ def _attribute(value: Any) -> str | None:
         name, items = fields[0] if fields else ("i", [])
     else:
         name, items = kind, [getattr(value, kind)]
-    if name not in ("s", "i", "f", "b", "type"):
+    literals: dict[str, Callable[[Any], str]] = dict.fromkeys("sifb", repr)
+    literals |= {"type": _dtype, "shape": lambda shape: f"tf.{tf.TensorShape(shape)!r}"}
+    if name not in literals:
         return None
-    texts = [_dtype(item) if name == "type" else repr(item) for item in items]
+    texts = [*map(literals[name], items)]
     return f"[{', '.join(texts)}]" if kind == "list" else texts[0]
 
 
-def _raw_call(node: Any, op: Any) -> str | None:
-    """A call of tf.raw_ops, for an op that has one and takes no lists."""
-    lists = any(each.number_attr or each.type_list_attr for each in op.input_arg)
-    if lists or not hasattr(tf.raw_ops, node.op):
-        return None
-    inferred = {each.type_attr for each in op.input_arg}
-    arguments: dict[str, str | None] = {
-        each.name: f"inputs[{i}]" for i, each in enumerate(op.input_arg)
-    }
+def _call(node: Any, op: Any, module: str) -> str | None:
+    """A call of the op's Python function, unless an attribute cannot be written in one."""
+    arguments: dict[str, str | None] = {}
+    start, inferred = 0, set()
+    for each in op.input_arg:
+        inferred |= {each.type_attr, each.number_attr, each.type_list_attr}
+        if listed := each.number_attr or each.type_list_attr:
+            count = node.attr[listed].i or len(node.attr[listed].list.type)
+            arguments[each.name] = f"inputs[{start}:{(start := start + count)}]"
+        else:
+            arguments[each.name], start = f"inputs[{start}]", start + 1
     for attribute in (each for each in op.attr if each.name in node.attr):
         if attribute.name not in inferred and node.attr[attribute.name] != attribute.default_value:
             arguments[attribute.name] = _attribute(node.attr[attribute.name])
     if None in arguments.values() or any(map(keyword.iskeyword, arguments)):
         return None
     listed = ", ".join(f"{name}={value}" for name, value in arguments.items())
-    return f"print(tf.raw_ops.{op.name}({listed}))\n"
+    return f"print({module}.{op.name}({listed}))\n"
 
 
 def _in_a_graph(node: Any, count: int) -> str:
@@ -109,9 +119,9 @@ def _in_a_graph(node: Any, count: int) -> str:
     return _IN_A_GRAPH.format(node=text_format.MessageToString(alone, as_one_line=True))
 
 
-def _script(saved: Path, folder: Path) -> str:
+def _script(saved: Path, folder: Path, custom: CustomOp | None) -> str:
     node = NodeDef.FromString((saved / "node.pb").read_bytes())
-    if (op := op_def_registry.get(node.op)) is None:
+    if (op := custom.definition if custom else op_def_registry.get(node.op)) is None:
         raise Error(f"{node.op!r} is not one of TensorFlow's ops", "give its source with --debug")
     if _HAS_EFFECTS.search(op.name) or any(
         v.HasField("func") or v.list.func for v in node.attr.values()
@@ -120,22 +130,25 @@ def _script(saved: Path, folder: Path) -> str:
     files = sorted(saved.glob("input-*.pb"), key=lambda file: int(file.stem.partition("-")[2]))
     tensors = [_tensor(file, folder) for file in files]
     start = _START.format(op=op.name, version=tf.__version__, onednn=int(op.name[:4] == "_Mkl"))
+    module = "ops" if custom else "tf.raw_ops"
+    has_function = custom or hasattr(tf.raw_ops, op.name)
     return "".join(
         [
             start,
+            f"import tfnative_dbg as dbg\n\nops = {custom.loader}\n" if custom else "",
             _LOAD * any(text.startswith("load(") for text in tensors),
             "inputs = [\n",
             *(f"    {text},\n" for text in tensors),
             "]\n",
-            _raw_call(node, op) or _in_a_graph(node, len(files)),
+            (has_function and _call(node, op, module)) or _in_a_graph(node, len(files)),
         ]
     )
 
 
-def write_script(saved: Path, script: Path) -> None:
+def write_script(saved: Path, script: Path, custom: CustomOp | None = None) -> None:
     try:
         script.parent.mkdir(exist_ok=True)
-        text = _script(saved, script.parent)
+        text = _script(saved, script.parent, custom)
         # What was there, which may be a link, is never run or written through.
         script.unlink(missing_ok=True)
         script.write_text(text, "utf-8")

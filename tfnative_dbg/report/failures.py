@@ -15,7 +15,8 @@ _SHOWN_FRAMES = 10
 _LONGEST = 160
 # Frames that say how a process dies or a thread waits, or that only pass a call on.
 _UNTELLING = re.compile(
-    r"^(\?+|_*(GI_+)?(raise|gsignal|abort|pthread_\w+|futex\w*|syscall|clone3?|start_thread|cxa_\w+))$"
+    r"^(\W*|_*(GI_+)?(raise|gsignal|abort|syscall|clone3?|start(_thread)?))$"
+    r"|^_*(GI_+)?(pthread_|futex|cxa_|libc_start)"
     r"|^(std|absl|nsync|pybind11|__gnu_cxx|__cxxabiv1|tfndbg)::|^(Absl|_?Py|nsync_)|LogMessage|^lambda$"
     r"|Eager(Kernel|Local)?Execut|^(ExecuteNode|CustomDeviceOpHandler|data::DatasetBaseIterator)::"
 )

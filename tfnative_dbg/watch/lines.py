@@ -14,7 +14,8 @@ from tfnative_dbg.environment.settings import PACKAGE
 # By their folders and not their prefixes, since a SavedModel's lines come from another machine.
 _LIBRARY = re.compile(
     r"/tensorflow/(python|_api|compiler|core|dtensor|lite)/|/(tf_)?keras/src/"
-    r"|^<frozen |/__autograph_generated_file"
+    # The wrappers of a custom op are made by exec().
+    r"|^<frozen |^<string>$|/__autograph_generated_file"
     r"|-packages/(absl|optree|tree|wrapt)/|/lib(64)?/python3[.\d]+/(?!(site|dist)-packages/)"
 )
 _LONGEST_TEXT = 200

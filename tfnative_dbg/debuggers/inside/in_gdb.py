@@ -4,22 +4,16 @@ import contextlib
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import gdb
 
 from tfnative_dbg.debuggers.inside import session
 from tfnative_dbg.debuggers.inside.objects import PRINTED
+from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS
 from tfnative_dbg.debuggers.inside.tensors import Unreadable
 
-_SETTINGS = (
-    # Reading all of TensorFlow's symbols would take most of a minute, and gigabytes.
-    "auto-solib-add off",
-    "breakpoint pending on",
-    "print inferior-events off",
-    "print object on",
-    "print thread-events off",
-)
 _ON_LOAD = """\
 catch load {pattern}
 commands
@@ -42,6 +36,17 @@ def _referent(value: Any, codes: tuple[int, ...]) -> Any:
     while value.type.strip_typedefs().code in codes:
         value = value.referenced_value()
     return value
+
+
+def _quietly(action: Callable[[], object]) -> None:
+    """gdb complains of each pending breakpoint, and only a command's output can be caught."""
+
+    class Once(gdb.Command):  # type: ignore[misc]
+        def invoke(self, *_: object) -> None:
+            action()
+
+    Once("_tfndbg", gdb.COMMAND_NONE)
+    gdb.execute("_tfndbg", to_string=True)
 
 
 class ComputeFinder(gdb.Breakpoint):  # type: ignore[misc]
@@ -129,7 +134,7 @@ class Gdb(session.Session):
         return inferior.pid if inferior.pid and inferior.connection.type != "core" else None
 
     def break_at(self, symbol: str) -> None:
-        gdb.Breakpoint(symbol)
+        _quietly(lambda: gdb.Breakpoint(symbol))
 
     def write_symbol(self, symbol: str, data: bytes) -> bool:
         with contextlib.suppress(gdb.error):
@@ -145,7 +150,7 @@ class Gdb(session.Session):
                 file, _, line = stop.rpartition(":")
                 gdb.Breakpoint(source=file, line=line)
         if ops := [stop for stop in setup["stops"] if ":" not in stop]:
-            ComputeFinder(ops)
+            _quietly(lambda: ComputeFinder(ops))
         # gdb.execute() would not keep a catchpoint's commands.
         with tempfile.NamedTemporaryFile("w") as script:
             script.writelines(_ON_LOAD.format(pattern=pattern) for pattern in setup["libraries"])
@@ -177,12 +182,12 @@ def _on_stop(event: Any) -> None:
 
 
 def start(setup: dict[str, Any]) -> None:
-    for setting in _SETTINGS:
+    for setting in GDB_SETTINGS:
         gdb.execute(f"set {setting}")
     own = Gdb(setup)
     own.apply(setup)
     Command(own)
-    WatchStart(own)
+    _quietly(lambda: WatchStart(own))
     gdb.pretty_printers.insert(0, own.printer)
     gdb.events.stop.connect(_on_stop)
     for line in setup["commands"]:

@@ -5,8 +5,8 @@ from typing import Any
 import lldb
 
 from tfnative_dbg.debuggers.inside import session
-from tfnative_dbg.debuggers.inside.lldb_settings import SETTINGS
 from tfnative_dbg.debuggers.inside.objects import PRINTED
+from tfnative_dbg.debuggers.inside.settings import LLDB_SETTINGS
 from tfnative_dbg.debuggers.inside.tensors import Unreadable
 
 
@@ -143,8 +143,17 @@ def command(_debugger: Any, line: str, result: Any, _globals: Any) -> None:
         result.SetError(str(error))
 
 
+def run_in_turn(debugger: Any, commands: list[str]) -> None:
+    was_async = debugger.GetAsync()
+    debugger.SetAsync(False)
+    for line in commands:
+        print(f"(lldb) {line}", flush=True)
+        debugger.HandleCommand(line)
+    debugger.SetAsync(was_async)
+
+
 def start(debugger: Any, setup: dict[str, Any]) -> None:
-    for setting in SETTINGS:
+    for setting in LLDB_SETTINGS:
         debugger.HandleCommand(f"settings set {setting}")
     _sessions.append(own := Lldb(debugger, setup))
     # The names of callbacks are looked up among the globals of lldb's interpreter.
