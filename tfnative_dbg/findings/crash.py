@@ -44,7 +44,7 @@ def _line_on_stack(part: Part) -> PythonLine | None:
 
 def _why(record: Any, fields: dict[str, str], logs: list[dict[str, Any]]) -> str:
     if fatal := [log["message"].strip() for log in logs if log["severity"] == "FATAL"]:
-        return ": " + fatal[-1].partition("\n")[0][:_LONGEST_REASON]
+        return f": {fatal[-1].splitlines()[0][:_LONGEST_REASON]}" if fatal[-1] else ""
     if record["signal"] == signal.SIGABRT and "exception" in fields:
         return f": uncaught {demangled(fields['exception'])}"
     has_address = record["signal"] in (signal.SIGSEGV, signal.SIGBUS) and record["code"] > 0
@@ -99,9 +99,10 @@ def _describe(folder: Folder, part: Part) -> Finding:
     if record["node"] and "constructing" not in fields:
         found |= interrupted_call(part) or at_key(part, key)
         place = f"in {found['op']}"
-        if not any("Compute" in (frame["function"] or "") for frame in found["stack"]):
-            shard = any("WorkerLoop" in (frame["function"] or "") for frame in found["stack"])
-            place += ", in a shard on a pool thread" * shard
+        # A shard is often a lambda with Compute in its name, but no device has called it.
+        stack = " ".join(frame["function"] or "" for frame in found["stack"])
+        if "WorkerLoop" in stack and not re.search(r"Device::Compute|Executor", stack):
+            place += ", in a shard on a pool thread"
     else:
         place = _outside_kernels(part, key, fields, found)
     why = _why(record, fields, found["logs"])

@@ -3,9 +3,8 @@
 import contextlib
 import os
 import re
-import tempfile
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import gdb
 
@@ -13,15 +12,6 @@ from tfnative_dbg.debuggers.inside import session
 from tfnative_dbg.debuggers.inside.objects import PRINTED
 from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS
 from tfnative_dbg.debuggers.inside.tensors import Unreadable
-
-_ON_LOAD = """\
-catch load {pattern}
-commands
-silent
-sharedlibrary {pattern}
-continue
-end
-"""
 
 
 def _pattern(library: str) -> str:
@@ -72,6 +62,21 @@ class WatchStart(gdb.Breakpoint):  # type: ignore[misc]
 
     def stop(self) -> bool:
         self._owner.send_node_pattern()
+        return False
+
+
+class SymbolReader(gdb.Function):  # type: ignore[misc]
+    """The condition of a catchpoint, and never true. An editor would show even a silent stop."""
+
+    _patterns: ClassVar[list[str]] = []
+
+    @classmethod
+    def add(cls, pattern: str) -> int:
+        cls._patterns.append(pattern)
+        return len(cls._patterns) - 1
+
+    def invoke(self, index: Any) -> bool:
+        gdb.execute(f"sharedlibrary {self._patterns[int(index)]}", to_string=True)
         return False
 
 
@@ -151,11 +156,9 @@ class Gdb(session.Session):
                 gdb.Breakpoint(source=file, line=line)
         if ops := [stop for stop in setup["stops"] if ":" not in stop]:
             _quietly(lambda: ComputeFinder(ops))
-        # gdb.execute() would not keep a catchpoint's commands.
-        with tempfile.NamedTemporaryFile("w") as script:
-            script.writelines(_ON_LOAD.format(pattern=pattern) for pattern in setup["libraries"])
-            script.flush()
-            gdb.execute(f"source {script.name}", to_string=True)
+        for pattern in setup["libraries"]:
+            gdb.execute(f"catch load {pattern}", to_string=True)
+            gdb.breakpoints()[-1].condition = f"$_tfndbg_read({SymbolReader.add(pattern)})"
 
     def printer(self, value: Any) -> Printer | None:
         value = _referent(value, (gdb.TYPE_CODE_REF,))
@@ -184,6 +187,7 @@ def _on_stop(event: Any) -> None:
 def start(setup: dict[str, Any]) -> None:
     for setting in GDB_SETTINGS:
         gdb.execute(f"set {setting}")
+    SymbolReader("_tfndbg_read")
     own = Gdb(setup)
     own.apply(setup)
     Command(own)

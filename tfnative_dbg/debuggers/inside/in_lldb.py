@@ -1,5 +1,6 @@
 """lldb's side: settings, breakpoints, printers and the `tf` command."""
 
+import sys
 from typing import Any
 
 import lldb
@@ -148,7 +149,13 @@ def run_in_turn(debugger: Any, commands: list[str]) -> None:
     debugger.SetAsync(False)
     for line in commands:
         print(f"(lldb) {line}", flush=True)
-        debugger.HandleCommand(line)
+        # Left to itself, a command would run in the context that this script started in.
+        target, result = debugger.GetSelectedTarget(), lldb.SBCommandReturnObject()
+        frame = target.GetProcess().GetSelectedThread().GetSelectedFrame()
+        context = lldb.SBExecutionContext(frame or target)
+        debugger.GetCommandInterpreter().HandleCommand(line, context, result)
+        print(result.GetOutput() or "", end="", flush=True)
+        print(result.GetError() or "", end="", file=sys.stderr, flush=True)
     debugger.SetAsync(was_async)
 
 
