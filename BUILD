@@ -11,8 +11,9 @@ ops_flag(
     ],
 )
 
-# Also defines :dbg_kernels.dwp.
+# Also defines :dbg_kernels.dwp, :dbg_kernels.Log_fuzzer and :dbg_kernels.Log_corpus_test.
 debug_kernels(
     name = "dbg_kernels",
+    fuzz = ["Log"],
     ops_from = ":ops",
 )

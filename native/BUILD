@@ -1,6 +1,8 @@
 package(default_visibility = ["//visibility:public"])
 
 exports_files([
+    "fuzz/exports.lds",
+    "fuzz/libraries.txt",
     "health/scan.cc",
     "swap/exports.lds",
     "swap/prelude.h",
@@ -8,7 +10,20 @@ exports_files([
 
 filegroup(
     name = "headers",
-    srcs = glob(["**/*.h"]),
+    srcs = glob(
+        ["**/*.h"],
+        exclude = ["fuzz/*"],
+    ),
+)
+
+filegroup(
+    name = "harness",
+    srcs = glob(["fuzz/*.cc"]),
+)
+
+filegroup(
+    name = "harness_headers",
+    srcs = glob(["fuzz/*.h"]),
 )
 
 # For the hooks module.

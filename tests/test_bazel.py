@@ -14,15 +14,19 @@ from tfnative_dbg.builder.launcher import bazel_command
 BAZEL = BIN / "bazel"
 
 
-@pytest.fixture
-def workspace(tmp_path):
-    folder = tmp_path / "workspace"
+def _workspace_in(parent):
+    folder = parent / "workspace"
     folder.mkdir()
     (folder / ".bazelrc").write_text(
         "common --noenable_bzlmod --experimental_repository_disable_download\n"
     )
     yield folder
     run(BAZEL, "clean", "--expunge", cwd=folder)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    yield from _workspace_in(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -61,12 +65,20 @@ def test_bazelisk_builds_other_ops_with_split_debug_info(demo, tmp_path):
     assert "has no op named 'Lgo'" in failed.stderr
 
 
-def test_another_workspace_uses_the_macro(workspace):
-    (workspace / "WORKSPACE").write_text(
-        f'local_repository(name = "tfnative_dbg", path = "{ROOT}")\n'
-        'load("@tfnative_dbg//bazel:repositories.bzl", "tfndbg_environment")\n'
-        "tfndbg_environment()\n"
-    )
+@pytest.fixture(scope="module")
+def dependent(tmp_path_factory):
+    """A workspace that uses ours. Its tests share the precompiled header."""
+    for folder in _workspace_in(tmp_path_factory.mktemp("dependent")):
+        (folder / "WORKSPACE").write_text(
+            f'local_repository(name = "tfnative_dbg", path = "{ROOT}")\n'
+            'load("@tfnative_dbg//bazel:repositories.bzl", "tfndbg_environment")\n'
+            "tfndbg_environment()\n"
+        )
+        yield folder
+
+
+def test_another_workspace_uses_the_macro(dependent):
+    workspace = dependent
     (workspace / "tensorflow").mkdir()
     script(workspace / "tensorflow", "# Not the wheel.", "__init__.py")
     source = shutil.copy(DATA / "planted.cc", workspace)
@@ -90,6 +102,33 @@ def test_another_workspace_uses_the_macro(workspace):
     assert report(workspace / "out")["outcome"] == "sanitizer"
     commands = json.loads((workspace / "bazel-bin/mine/compile_commands.json").read_text())
     assert [command["file"] for command in commands] == [source]
+
+
+def test_the_macro_makes_a_fuzzer_and_a_test_of_its_corpus(dependent):
+    workspace = dependent
+    shutil.copy(ROOT / "examples/custom_op/moving_sum.cc", workspace)
+    (workspace / "BUILD").write_text(
+        'load("@tfnative_dbg//bazel:defs.bzl", "debug_kernels")\n'
+        'debug_kernels(name = "mine", srcs = ["moving_sum.cc"], fuzz = ["MovingSum"],\n'
+        '              fuzz_corpus = glob(["my corpus/*"]))\n'
+    )
+    (corpus := workspace / "my corpus").mkdir()
+    fuzz = [
+        "//:mine.MovingSum_fuzzer",
+        "--",
+        "-seed=1",
+        "-runs=1000",
+        f"-artifact_prefix={corpus}/",
+    ]
+    assert "moving_sum.cc:31" in run(BAZEL, "run", *fuzz, cwd=workspace, status=1).stderr
+
+    test = ["test", "--test_output=errors", "//:mine.MovingSum_corpus_test"]
+    assert "heap-buffer-overflow" in run(BAZEL, *test, cwd=workspace, status=3).stdout
+    source = workspace / "moving_sum.cc"
+    source.write_text(
+        source.read_text().replace("i < start + window_ && i <=", "i - start < window_ && i <")
+    )
+    assert "PASSED" in run(BAZEL, *test, cwd=workspace).stdout
 
 
 def test_configs_choose_sanitizers(demo):

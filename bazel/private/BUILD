@@ -1,3 +1,4 @@
+load(":fuzzers.bzl", "harness")
 load(":hooks.bzl", "hooks_module")
 load(":runtime.bzl", "kernel_runtime")
 
@@ -7,6 +8,12 @@ hooks_module(
     name = "_hooks",
     srcs = ["//native:watch"],
     bindings = ["//native:bindings"],
+)
+
+harness(
+    name = "harness",
+    srcs = ["//native:harness"],
+    hdrs = ["//native:harness_headers"],
 )
 
 kernel_runtime(

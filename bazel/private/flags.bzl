@@ -32,6 +32,27 @@ SANITIZERS = {
     "undefined": ["-fsanitize=undefined", "-fno-sanitize=function,vptr"],
 }
 
+# In the place of -O0: a fuzzer's worth is its speed, and it needs only lines.
+FUZZED = ["-O1", "-gline-tables-only", "-gdwarf-4"]
+
+LINE_COVERAGE = [
+    "-fprofile-instr-generate",
+    "-fcoverage-mapping",
+    # Only the functions that the kernel uses, of all that its headers hold.
+    "-mllvm",
+    "-limited-coverage-experimental=true",
+    # Clang maps no system header, and the wheel's are such.
+    "--no-system-header-prefix=tensorflow/core/kernels/",
+    "--no-system-header-prefix=tensorflow/core/framework/numeric_op.h",
+]
+
+FUZZER_LINK = [
+    "-pie",
+    # ASAN's own operator new would end the process at an oversized allocation, and not throw.
+    "-fno-sanitize-link-c++-runtime",
+    "-Wl,--allow-shlib-undefined",
+] + ["-Wl,--wrap=__sanitizer_cov_trace_" + hook for hook in ("const_cmp4", "const_cmp8", "switch")]
+
 WARNINGS = ["-Wall", "-Werror"]
 
 HOOK = WHEEL_ABI + WARNINGS + [

@@ -1,48 +1,33 @@
 """Rebuilds kernels with debug info, into small libraries."""
 
-load(":actions.bzl", "ACTION_ATTRS", "include_flags", "link", "run", "run_helper")
-load(":flags.bzl", "DEBUG_INFO", "KERNEL", "REGISTRAR", "SANITIZERS")
+load(":actions.bzl", "link", "run_helper")
+load(":flags.bzl", "DEBUG_INFO", "REGISTRAR")
+load(":fuzzers.bzl", "corpus_test", "fuzzer")
 load(":runtime.bzl", "RuntimeInfo")
 load(":settings.bzl", "ListInfo")
+load(
+    ":units.bzl",
+    "SOURCE_ATTRS",
+    "UNIT_ATTRS",
+    "compile_unit",
+    "described",
+    "described_in_files",
+    "described_sources",
+    "sanitizer_flags",
+)
 
-_LIBRARY_ATTRS = ACTION_ATTRS | {
-    "sanitize": attr.string_list(),
-    "_runtime": attr.label(default = "//bazel/private:runtime"),
-    "_sanitize": attr.label(default = "//bazel:sanitize"),
-}
-
-def _sanitizers(ctx):
-    names = sorted(depset(ctx.attr.sanitize + ctx.attr._sanitize[ListInfo].values).to_list())
-    for name in names:
-        if name not in SANITIZERS:
-            fail("{} is not a sanitizer; use {}".format(repr(name), ", ".join(SANITIZERS)))
-    return names, [flag for name in names for flag in SANITIZERS[name]]
-
-def _compile_unit(ctx, stem, description, sources):
-    """`description` is the JSON of a Unit, in tfnative_dbg/builder/unit.py."""
-    prelude = ctx.attr._runtime[RuntimeInfo].prelude
-    sanitizers, sanitizer_flags = _sanitizers(ctx)
-    flags = include_flags() + KERNEL + DEBUG_INFO + sanitizer_flags
-    prepared = ctx.actions.declare_directory(stem)
-    arguments = [description.path, prepared.path, prelude.path, ",".join(sanitizers)]
-    run_helper(ctx, "prepare", arguments + flags, [description] + sources, [prepared])
-
-    # The description is an input again, since it holds a digest of what Bazel cannot see.
-    inputs = [description, prepared, prelude] + sources + ctx.files._headers
-    outputs = [ctx.actions.declare_file(stem + suffix) for suffix in (".o", ".dwo")]
-    arguments = ["@{}/compile.args".format(prepared.path), "-c", "-o", outputs[0].path]
-    run(ctx, ctx.file._clang, arguments, inputs, outputs, "Compile")
-    return struct(prepared = prepared, object = outputs[0], split = outputs[1])
+_LIBRARY_ATTRS = UNIT_ATTRS | {"_sanitize": attr.label(default = "//bazel:sanitize")}
 
 def _library(ctx, name, descriptions, sources = []):
     stem = "{}/{}".format(ctx.label.name, name)
+    sanitizers = sorted(depset(ctx.attr.sanitize + ctx.attr._sanitize[ListInfo].values).to_list())
     units = [
-        _compile_unit(ctx, "_{}/{}".format(stem, unit), description, sources)
+        compile_unit(ctx, "_{}/{}".format(stem, unit), description, sources, sanitizers, DEBUG_INFO)
         for unit, description in descriptions.items()
     ]
     objects = [unit.object for unit in units] + ctx.attr._runtime[RuntimeInfo].objects
     prepared, split = [unit.prepared for unit in units], [unit.split for unit in units]
-    flags = ["-Wl,--wrap=" + REGISTRAR] + _sanitizers(ctx)[1]
+    flags = ["-Wl,--wrap=" + REGISTRAR] + sanitizer_flags(sanitizers)
     flags += ["--unit=" + folder.path for folder in prepared]
     library, manifest = link(ctx, stem, objects, flags, prepared)
 
@@ -51,35 +36,15 @@ def _library(ctx, name, descriptions, sources = []):
     run_helper(ctx, "package", [package.path] + [file.path for file in split], split, [package])
     return struct(manifest = manifest, package = package, files = [library, manifest, package])
 
-def _described(ctx, name, **unit):
-    description = ctx.actions.declare_file("_{}/{}.json".format(ctx.label.name, name))
-    ctx.actions.write(description, json.encode(unit | {"printf": ctx.attr.printf}))
-    return description
-
-def _custom_library(ctx):
-    root = ctx.label.workspace_root or "."
-    includes = [root] + ["/".join([root, ctx.label.package, folder]) for folder in ctx.attr.includes]
-    descriptions = {}
-    for index, source in enumerate(ctx.files.srcs):
-        name = "source{}".format(index)
-        descriptions[name] = _described(
-            ctx,
-            name,
-            source = source.path,
-            includes = includes,
-            copts = ctx.attr.copts,
-            linkopts = ctx.attr.linkopts,
-        )
-    return _library(ctx, ctx.label.name, descriptions, ctx.files.srcs + ctx.files.hdrs)
-
 def _debug_kernels(ctx):
     ops = ctx.attr.ops + (ctx.attr.ops_from[ListInfo].values if ctx.attr.ops_from else [])
     libraries = [
-        _library(ctx, op, {op: _described(ctx, op, op = op, dtypes = ctx.attr.dtypes)})
+        _library(ctx, op, {op: described(ctx, op, op = op, dtypes = ctx.attr.dtypes)})
         for op in depset(ops).to_list()
     ]
     if ctx.files.srcs:
-        libraries.append(_custom_library(ctx))
+        sources = ctx.files.srcs + ctx.files.hdrs
+        libraries.append(_library(ctx, ctx.label.name, described_sources(ctx), sources))
 
     def declare(name):
         return ctx.actions.declare_file("{}/{}".format(ctx.label.name, name))
@@ -97,35 +62,50 @@ def _debug_kernels(ctx):
 
 _debug_kernels_rule = rule(
     implementation = _debug_kernels,
-    attrs = _LIBRARY_ATTRS | {
-        "copts": attr.string_list(),
-        "dtypes": attr.string_list(),
-        "hdrs": attr.label_list(allow_files = True),
-        "includes": attr.string_list(),
-        "linkopts": attr.string_list(),
+    attrs = _LIBRARY_ATTRS | SOURCE_ATTRS | {
         "ops": attr.string_list(),
         "ops_from": attr.label(providers = [ListInfo]),
-        "printf": attr.string_list(),
-        "srcs": attr.label_list(allow_files = [".cc", ".cpp", ".cxx"]),
         "_hooks": attr.label(default = "//bazel/private:_hooks"),
     },
 )
 
-def debug_kernels(name, **kwargs):
+def debug_kernels(name, fuzz = [], fuzz_corpus = [], fuzz_allow_effects = False, **kwargs):
     """Builds the folder `name`, which `tfndbg run --debug` and `dbg.swap()` take.
 
     Args:
       name: the target. `name`.dwp is its packaged debug info alone.
+      fuzz: ops of `srcs`, or stock ones, that get `name`.OP_fuzzer and `name`.OP_corpus_test, as
+        all of `ops` do.
+      fuzz_corpus: the files that those tests replay.
+      fuzz_allow_effects: as `tfndbg fuzz --allow-effects`.
       **kwargs: the attributes in docs/bazel.md.
     """
     _debug_kernels_rule(name = name, **kwargs)
     native.filegroup(name = name + ".dwp", srcs = [name], output_group = "dwp")
 
-def _described_library(ctx):
-    descriptions = {file.basename.removesuffix(".json"): file for file in ctx.files.units}
-    return [DefaultInfo(files = depset(_library(ctx, ctx.attr.library, descriptions).files))]
+    # A select() cannot name targets.
+    stock = kwargs["ops"] if type(kwargs.get("ops")) == "list" else []
+    for op in depset(stock + fuzz).to_list():
+        shared = ["dtypes", "visibility", "testonly"] + ([] if op in stock else SOURCE_ATTRS.keys())
+        prefix = "{}.{}".format(name, op)
+        fuzzer(
+            name = prefix + "_fuzzer",
+            op = op,
+            allow_effects = fuzz_allow_effects,
+            # Slow to build, so //... leaves them out.
+            tags = ["manual"],
+            **{key: kwargs[key] for key in shared if key in kwargs}
+        )
+        corpus_test(
+            name = prefix + "_corpus_test",
+            fuzzer = prefix + "_fuzzer",
+            corpus = fuzz_corpus,
+            tags = ["local"] + ([] if fuzz_corpus else ["manual"]),
+        )
 
-# For the Python package. It describes units in files, which keeps users' text out of BUILD files.
+def _described_library(ctx):
+    return [DefaultInfo(files = depset(_library(ctx, ctx.attr.library, described_in_files(ctx)).files))]
+
 described_library = rule(
     implementation = _described_library,
     attrs = _LIBRARY_ATTRS | {

@@ -12,6 +12,7 @@ namespace tfndbg {
 namespace {
 
 constexpr int kMostSavedBirths = 16;
+constexpr int kMostKeptCalls = 64;
 constexpr int kMostSavedInputs = 256;
 constexpr size_t kFileBytes = 4096;  // what a file takes beyond its contents, at most
 
@@ -85,6 +86,11 @@ void WriteTensor(const char* path, const tf::Tensor& tensor, const void* data) {
 
 void SavedCalls::SaveBirth(const Call& call, const Node& node, const CallKey& key) {
   if (births_++ < kMostSavedBirths)
+    Save(call, node, key, table_.spare_bytes() / 2, *std::make_unique<Scratch>());
+}
+
+void SavedCalls::SaveKept(const Call& call, const Node& node, const CallKey& key) {
+  if (kept_++ < kMostKeptCalls)
     Save(call, node, key, table_.spare_bytes() / 2, *std::make_unique<Scratch>());
 }
 

@@ -17,6 +17,8 @@ class SavedCalls {
 
   // Births leave half of the room to a crash.
   void SaveBirth(const Call& call, const Node& node, const CallKey& key);
+  // Before the kernel runs, as a seed for a fuzzer.
+  void SaveKept(const Call& call, const Node& node, const CallKey& key);
   void SaveCrash(const Call& call, const Node& node, const CallKey& key);
 
  private:
@@ -30,7 +32,7 @@ class SavedCalls {
 
   const std::string folder_;
   Table& table_;
-  std::atomic<int> births_ = 0;
+  std::atomic<int> births_ = 0, kept_ = 0;
   Scratch crash_scratch_;
 };
 

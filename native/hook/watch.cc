@@ -62,6 +62,7 @@ View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
   }
   const bool first =
       !Count(node->record->id ? node->record->calls : table_.header().unlisted_calls);
+  if (first && node->keeps_inputs) saved_.SaveKept(call, *node, key);
   // A variable may have gone bad before the watch began.
   view.suspect = options_.level != Level::kRecord &&
                  (trails_.Before(call, *node, first) || (first && node->traits.reads_variables));

@@ -62,6 +62,10 @@ bool OfferKernel(std::string definition, std::string class_name, CreateKernel cr
   return true;
 }
 
+void ForEachOffer(const std::function<void(const std::string&, const CreateKernel&)>& use) {
+  for (const Offer& offer : ThisLibrary().offers) use(offer.definition, offer.create);
+}
+
 void WrappedRegister(void*, const tf::KernelDef* definition, absl::string_view class_name,
                      std::unique_ptr<Factory> factory) {
   OfferKernel(definition->SerializeAsString(), std::string(class_name),

@@ -15,6 +15,9 @@ using CreateKernel = std::function<tensorflow::OpKernel*(tensorflow::OpKernelCon
 // `definition` is a serialized KernelDef. Returns true, to initialize a static.
 bool OfferKernel(std::string definition, std::string class_name, CreateKernel create);
 
+void ForEachOffer(
+    const std::function<void(const std::string& definition, const CreateKernel&)>& use);
+
 }  // namespace tfndbg
 
 #endif  // TFNDBG_NATIVE_SWAP_SWAP_H_

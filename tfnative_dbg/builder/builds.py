@@ -1,6 +1,7 @@
 """Built libraries in the cache. On a hit, no Bazel is started."""
 
 import shutil
+import stat
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +21,8 @@ def _cached(name: str, *inputs: object) -> Path:
 
 def _library_path(target: Target) -> Path:
     # Debug info holds the path of the wheel's headers.
-    return _cached(f"{target.name}.so", target.units, target.sanitize, find_wheel().root)
+    inputs = (target.units, target.sanitize, target.fuzzing, find_wheel().root)
+    return _cached(target.file_name, *inputs)
 
 
 def hooks_path() -> Path:
@@ -31,6 +33,7 @@ def _store(built: Path, cached: Path) -> None:
     def copy(folder: Path) -> None:
         for file in built.parent.glob(f"{built.name}*"):
             shutil.copyfile(file, folder / file.name)
+            (folder / file.name).chmod(file.stat().st_mode | stat.S_IWUSR)
 
     cache.ensure(cached.parent, "storing a build", copy)
 
@@ -40,8 +43,7 @@ def _missing(targets: Sequence[Target], hooks: bool) -> tuple[list[Target], bool
     return unbuilt, hooks and not hooks_path().exists()
 
 
-def build(targets: Sequence[Target], hooks: bool = False) -> list[Library]:
-    """With `hooks`, the module at hooks_path() is built in the same run of Bazel."""
+def _build(targets: Sequence[Target], hooks: bool) -> None:
     if any(_missing(targets, hooks)):
         from tfnative_dbg.builder.workspace import run_bazel, workspace
 
@@ -54,4 +56,14 @@ def build(targets: Sequence[Target], hooks: bool = False) -> list[Library]:
                 places = [*map(_library_path, unbuilt), *[hooks_path()] * hooks]
                 for output, place in zip(outputs, places, strict=True):
                     _store(output, place)
+
+
+def build(targets: Sequence[Target], hooks: bool = False) -> list[Library]:
+    """With `hooks`, the module at hooks_path() is built in the same run of Bazel."""
+    _build(targets, hooks)
     return [open_library(_library_path(target), target.asked) for target in targets]
+
+
+def build_fuzzers(targets: Sequence[Target]) -> list[Path]:
+    _build(targets, hooks=False)
+    return [*map(_library_path, targets)]

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,7 @@ from tfnative_dbg.environment import compiler
 from tfnative_dbg.environment.wheel import find_wheel
 
 _FLAGS = (
-    *("-shared", "-shared-libsan", "-fuse-ld=lld", "-Wno-unused-command-line-argument"),
-    *("-pthread", "-ldl", "-lrt"),
+    *("-fuse-ld=lld", "-Wno-unused-command-line-argument", "-pthread", "-ldl", "-lrt"),
     "-Wl,-z,defs,--build-id,--compress-debug-sections=zlib,--error-limit=0",
 )
 _UNIT = "--unit="
@@ -21,15 +21,20 @@ _UNDEFINED = re.compile(rb"error: undefined symbol: (\w+)$", re.MULTILINE)
 _FUNCTOR = re.compile(r"\btensorflow::(?:\w+::)*?((?:functor::|Launch)\w+)<")
 
 
-def _link(library: str, arguments: list[str]) -> None:
-    command = [*compiler.clang_command(), *_FLAGS, *arguments, "-o", library]
+def link(output: str, arguments: list[str], own_assembly: str = "") -> None:
+    command = [*compiler.clang_command(), *_FLAGS, *arguments, "-o", output]
     command += [*compiler.standard_library_flags(), *map(str, find_wheel().libraries)]
-    linked = subprocess.run([*command, "-Wl,--no-demangle"], stderr=subprocess.PIPE)
+    assembled = ["-xassembler", "-"]
+    linked = subprocess.run(
+        [*command, "-Wl,--no-demangle", *assembled * bool(own_assembly)],
+        input=own_assembly.encode(),
+        stderr=subprocess.PIPE,
+    )
     if linked.returncode != 0:
         from tfnative_dbg.builder.stubs import assembly
 
         stubs = assembly([name.decode() for name in _UNDEFINED.findall(linked.stderr)])
-        retried = subprocess.run([*command, "-xassembler", "-"], input=stubs.encode())
+        retried = subprocess.run([*command, *assembled], input=(own_assembly + stubs).encode())
         if retried.returncode != 0:
             sys.exit(retried.returncode)
 
@@ -39,15 +44,21 @@ def _dynamic_symbols(library: str) -> list[str]:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
 
 
-def main(library: str, *arguments: str) -> None:
+def units_among(arguments: Sequence[str]) -> tuple[list[dict[str, Any]], list[str]]:
+    """What `prepare` has said of the units, and the linker's arguments with their linkopts."""
     folders = [word.removeprefix(_UNIT) for word in arguments if word.startswith(_UNIT)]
     units = [json.loads(Path(folder, "unit.json").read_bytes()) for folder in folders]
+    words = [word for word in arguments if not word.startswith(_UNIT)]
+    return units, words + (units[0]["linkopts"] if units else [])
+
+
+def main(library: str, *arguments: str) -> None:
+    units, words = units_among(arguments)
 
     def gathered(key: str) -> list[Any]:
         return [value for unit in units for value in unit[key]]
 
-    linkopts = units[0]["linkopts"] if units else []
-    _link(library, [word for word in arguments if not word.startswith(_UNIT)] + linkopts)
+    link(library, ["-shared", "-shared-libsan", *words])
     # Only our own few names are exported, so a functor here is one that the wheel must supply.
     symbols = _dynamic_symbols(library)
     functors = (_FUNCTOR.search(symbol.partition("(")[0]) for symbol in symbols)

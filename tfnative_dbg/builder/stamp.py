@@ -11,7 +11,10 @@ from tfnative_dbg.environment.wheel import find_wheel
 SOURCES = PACKAGE / "_workspace" if (PACKAGE / "_workspace").exists() else PACKAGE.parent
 SOURCE_FOLDERS = ("bazel", "native")
 _GENERATORS = (
-    *(f"builder/{name}.py" for name in ("generate", "link", "prepare", "repository", "stubs")),
+    *(
+        f"builder/{name}.py"
+        for name in ("fuzzer", "generate", "link", "prepare", "repository", "stubs")
+    ),
     *("kernels/headers.py", "kernels/selection.py", "probes/*.py", "sources/dtypes.py"),
 )
 

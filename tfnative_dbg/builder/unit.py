@@ -54,14 +54,26 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Fuzzing:
+    # Set for OSS-Fuzz, where the units' own flags bring the sanitizer and the engine. Otherwise
+    # the driver names the op, so that one build serves all the ops of a file.
+    op: str = ""
+
+
+@dataclass(frozen=True)
 class Target:
-    """One library."""
+    """One library, or one fuzzer."""
 
     name: str
     units: tuple[Unit, ...]
     sanitize: tuple[str, ...] = ()
     # The ops that the user named, where the sources hold others too.
     asked: tuple[str, ...] = ()
+    fuzzing: Fuzzing | None = None
+
+    @property
+    def file_name(self) -> str:
+        return self.name if self.fuzzing else f"{self.name}.so"
 
 
 def plain_name(text: str) -> str:

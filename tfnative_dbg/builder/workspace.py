@@ -27,6 +27,17 @@ described_library(
     units = glob(["*.json"]),
 )
 """
+_FUZZER_BUILD = """\
+load("//bazel/private:fuzzers.bzl", "described_fuzzer")
+
+described_fuzzer(
+    name = "out",
+    op = "{op}",
+    program = "{name}",
+    sanitize = {sanitize},
+    units = glob(["*.json"]),
+)
+"""
 _QUIET = ("--noshow_progress", "--color=no", "--curses=no", "--ui_event_filters=-info")
 
 
@@ -53,7 +64,9 @@ def _declare(package: Path, target: Target) -> None:
     package.mkdir(parents=True, exist_ok=True)
     for stale in package.iterdir():
         stale.unlink()
-    (package / "BUILD").write_text(_BUILD.format(name=target.name, sanitize=list(target.sanitize)))
+    fields = {"name": target.name, "sanitize": list(target.sanitize)}
+    fields |= dataclasses.asdict(target.fuzzing) if target.fuzzing else {}
+    (package / "BUILD").write_text((_FUZZER_BUILD if target.fuzzing else _BUILD).format(**fields))
     for unit in target.units:
         (package / f"{unit.name}.json").write_text(json.dumps(dataclasses.asdict(unit)))
 
@@ -65,7 +78,7 @@ def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
     for target in targets:
         _declare(root / "kernels" / target.name, target)
         labels.append(f"//kernels/{target.name}:out")
-        outputs.append(root / f"bazel-bin/kernels/{target.name}/out/{target.name}.so")
+        outputs.append(root / f"bazel-bin/kernels/{target.name}/out/{target.file_name}")
     if hooks:
         labels.append("//bazel/private:_hooks")
         outputs.append(root / "bazel-bin/bazel/private" / HOOKS)

@@ -12,6 +12,7 @@ from tfnative_dbg.cli import (
     debugger,
     diff,
     doctor,
+    fuzz,
     replay,
     report,
     run,
@@ -41,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         "replay": replay,
         "gdb": debugger,
         "lldb": debugger,
+        "fuzz": fuzz,
         "bazelrc": bazelrc,
     }
     for name, module in modules.items():

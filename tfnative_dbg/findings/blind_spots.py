@@ -1,6 +1,7 @@
 """What a recording did not look at."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from tfnative_dbg.findings import nonfinite
 from tfnative_dbg.recording.folder import Folder
@@ -48,7 +49,15 @@ def _in_part(part: Part) -> Iterator[str]:
         yield f"what followed the last whole record of {part.name}, which is cut short"
 
 
+def _of_fuzzer(figures: Mapping[str, Any]) -> list[str]:
+    if figures.get("accepted") != 0:
+        return []
+    return ["what lies behind the kernel's checks: it accepted no input; --seed-from may help"]
+
+
 def find(folder: Folder) -> list[str]:
+    if "fuzz" in folder.metadata:
+        return _of_fuzzer(folder.metadata["fuzz"])
     level = folder.metadata.get("level", "")
     spots = [_LEVELS[level]] if level in _LEVELS else []
     if not folder.parts:

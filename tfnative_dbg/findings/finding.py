@@ -18,7 +18,7 @@ Finding = dict[str, Any]
 _UNKNOWN = (
     *("op", "ran_as", "node", "device", "function", "step", "worker", "kernel", "python"),
     *("sanitizer", "iteration", "gradient_of", "requested", "cause", "count", "kernels_to_nan"),
-    *("attributes", "saved", "signal", "collective", "stacks_not_read"),
+    *("attributes", "saved", "signal", "collective", "stacks_not_read", "fuzz"),
 )
 _LISTS = ("inputs", "outputs", "path", "stack", "pending", "threads", "timeline", "logs", "peers")
 

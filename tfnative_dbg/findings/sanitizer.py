@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import PurePath
+from typing import Any
 
 from tfnative_dbg.findings.crash import interrupted_call
 from tfnative_dbg.findings.finding import Finding, finding
@@ -61,7 +62,7 @@ def own_frames(stack: str) -> list[Frame]:
     ]
 
 
-def _reports(log: str) -> Iterator[tuple[str, str]]:
+def reports(log: str) -> Iterator[tuple[str, str]]:
     """The error's name, and its text."""
     starts = list(_START.finditer(log))[:_MOST_REPORTS]
     for start, following in zip(starts, [*starts[1:], None], strict=False):
@@ -76,12 +77,21 @@ def _place(frame: Frame) -> str:
     return f"{PurePath(frame.file).name}:{frame.line}"
 
 
-def _describe(error: str, text: str, log_name: str, part: Part | None) -> Finding:
+def first_stack(text: str) -> list[Frame]:
     stack = _STACK.search(text)
-    frames = own_frames(stack[0] if stack else "")
+    return own_frames(stack[0] if stack else "")
+
+
+def details(error: str, text: str, log_name: str) -> dict[str, Any]:
     facts = [found[1] or found[0] for found in _FACTS.finditer(text)]
     if (freed := _FREED.search(text)) and (freeing := own_frames(freed[1])):
         facts.append(f"freed at {_place(freeing[0])}")
+    frames = [*map(asdict, first_stack(text))]
+    return {"error": error, "facts": facts, "frames": frames, "log": log_name, "text": text}
+
+
+def _describe(error: str, text: str, log_name: str, part: Part | None) -> Finding:
+    frames = first_stack(text)
     where = interrupted_call(part) if part else {}
     message = error + (f", in {where['op']}" if where.get("op") else "")
     message += f" at {_place(frames[0])}" if frames else ""
@@ -90,19 +100,18 @@ def _describe(error: str, text: str, log_name: str, part: Part | None) -> Findin
         if frames
         else f"read {log_name} in the recording"
     )
-    details = {"error": error, "facts": facts, "frames": [*map(asdict, frames)], "log": log_name}
     found = finding("sanitizer", "error", message, next_step) | where
-    return found | {"sanitizer": details | {"text": text}}
+    return found | {"sanitizer": details(error, text, log_name)}
 
 
 def find(folder: Folder) -> list[Finding]:
     findings = []
     for log in sorted(folder.path.glob("sanitizer.*"), key=lambda file: file.stat().st_mtime_ns):
         part = next((p for p in folder.parts if f".{p.process.get('pid')}" == log.suffix), None)
-        reports = list(_reports(log.read_text("utf-8", "replace")))
-        for index, (error, text) in enumerate(reports):
+        in_log = list(reports(log.read_text("utf-8", "replace")))
+        for index, (error, text) in enumerate(in_log):
             # Only the report that ended the process has its kernel call recorded.
             findings.append(
-                _describe(error, text, log.name, part if index == len(reports) - 1 else None)
+                _describe(error, text, log.name, part if index == len(in_log) - 1 else None)
             )
     return findings

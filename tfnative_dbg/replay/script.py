@@ -76,7 +76,7 @@ def _tensor(file: Path, folder: Path) -> str:
     return f"load({file.name!r}, {_dtype(proto.dtype)})"
 
 
-def _attribute(value: Any) -> str | None:
+def attribute_text(value: Any) -> str | None:
     """None for one that has no short literal."""
     if (kind := value.WhichOneof("value")) == "list":
         fields = [(field.name, items) for field, items in value.list.ListFields()]
@@ -104,7 +104,7 @@ def _call(node: Any, op: Any, module: str) -> str | None:
             arguments[each.name], start = f"inputs[{start}]", start + 1
     for attribute in (each for each in op.attr if each.name in node.attr):
         if attribute.name not in inferred and node.attr[attribute.name] != attribute.default_value:
-            arguments[attribute.name] = _attribute(node.attr[attribute.name])
+            arguments[attribute.name] = attribute_text(node.attr[attribute.name])
     if None in arguments.values() or any(map(keyword.iskeyword, arguments)):
         return None
     listed = ", ".join(f"{name}={value}" for name, value in arguments.items())

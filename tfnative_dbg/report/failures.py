@@ -79,7 +79,7 @@ def _threads(finding: Finding) -> Iterator[_Row]:
 
 def failure_facts(finding: Finding) -> list[_Row]:
     facts = []
-    if finding["kind"] == "crash" and finding["attributes"]:
+    if (finding["kind"] == "crash" or finding["fuzz"]) and finding["attributes"]:
         facts.append(("attrs", ", ".join(f"{k}={v}" for k, v in finding["attributes"].items())))
     if finding["saved"] and finding["saved"]["missing"]:
         missing = (f"{each['name']} ({each['reason']})" for each in finding["saved"]["missing"])

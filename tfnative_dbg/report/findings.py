@@ -8,6 +8,7 @@ from tfnative_dbg.findings.finding import Finding
 from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.report import pills
 from tfnative_dbg.report.failures import failure_facts
+from tfnative_dbg.report.fuzz import fuzz_facts
 from tfnative_dbg.report.text import aligned, as_html, counted, paragraphs, place, printable, typed
 
 _SHOWN_FRAMES = 5
@@ -16,6 +17,8 @@ _SHOWN_HOPS = 8
 
 def _tensor_row(role: str, tensor: dict[str, Any]) -> list[Text | str]:
     start: list[Text | str] = [role, tensor["name"], typed(tensor)]
+    if "values" in tensor:
+        return [*start, tensor["values"]]
     if (health := tensor["health"]) is None:
         return [*start, "not inspected", tensor.get("not_inspected") or "", ""]
     return [*start, pills.pill(health), pills.counts(health), pills.value_range(health)]
@@ -60,8 +63,8 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
         facts += [("access", "; ".join(sanitizer["facts"]))] * bool(sanitizer["facts"])
         for frame in sanitizer["frames"][:_SHOWN_FRAMES]:
             facts.append(("at", f"{frame['file']}:{frame['line']}  {frame['function']}"))
-        facts.append(("log", f"{sanitizer['log']}, in the recording"))
-    return facts + failure_facts(finding)
+        facts += [("log", f"{sanitizer['log']}, in the recording")] * (not finding["fuzz"])
+    return facts + failure_facts(finding) + fuzz_facts(finding)
 
 
 def headline(finding: Finding) -> str:

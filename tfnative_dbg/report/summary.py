@@ -6,6 +6,7 @@ from tfnative_dbg.findings import (
     blind_spots,
     crash,
     ending,
+    fuzz,
     hang,
     nonfinite,
     placement,
@@ -20,6 +21,8 @@ _FORMAT = 1
 
 def findings(folder: Folder) -> list[Finding]:
     """The one to blame is first."""
+    if "fuzz" in folder.metadata:
+        return sorted(fuzz.find(folder), key=lambda found: found["severity"] != "error")
     # A sanitizer ends the process itself.
     failures = [*(sanitizer.find(folder) or crash.find(folder)), *hang.find(folder)]
     placed = placement.find(folder)
@@ -38,6 +41,7 @@ def summarize(folder: Folder) -> dict[str, Any]:
         "format": _FORMAT,
         "outcome": "error" if outcome == "placement" else outcome,
         "kernels_seen": sum(part.kernels_seen for part in folder.parts),
+        "fuzz": folder.metadata.get("fuzz"),
         "swapped": swapped.find(folder),
         "switched_off": list(dict.fromkeys(switched_off)),
         "not_inspected": blind_spots.find(folder),

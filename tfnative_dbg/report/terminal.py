@@ -15,6 +15,7 @@ from tfnative_dbg.recording.table import Row
 from tfnative_dbg.recording.trails import is_bad
 from tfnative_dbg.report import pills
 from tfnative_dbg.report.findings import finding_lines, headline
+from tfnative_dbg.report.fuzz import coverage_lines, figures_text
 from tfnative_dbg.report.summary import summarize
 from tfnative_dbg.report.text import (
     aligned,
@@ -121,6 +122,9 @@ def _probe_lines(folder: Folder) -> list[Text]:
 
 
 def _verdict(folder: Folder, summary: dict[str, Any]) -> Text:
+    if figures := summary["fuzz"]:
+        text = figures_text(figures) if "inputs" in figures else f"fuzzing {figures['op']}"
+        return Text(printable(f"{summary['outcome']}: {text}; kept in {folder.path}"), "bold")
     looked = folder.metadata.get("level") in ("check", "full") and summary["kernels_seen"]
     clean = (
         looked
@@ -156,6 +160,7 @@ def report_text(folder: Folder, limit: int | None = None) -> Text:
             *_finding_sections(summary["findings"], folder, limit is not None),
             _health_lines(folder, limit) if lists_tensors else [],
             _kernel_lines(folder) if level == "record" else [],
+            coverage_lines(summary["fuzz"] or {}, folder.path),
             _probe_lines(folder),
             _swap_lines(summary),
             [Text("not inspected", "bold"), *spots] if spots else [],

@@ -1,0 +1,68 @@
+"""Compiles kernels' sources, for a library or for a fuzzer."""
+
+load(":actions.bzl", "ACTION_ATTRS", "include_flags", "run", "run_helper")
+load(":flags.bzl", "KERNEL", "SANITIZERS")
+load(":runtime.bzl", "RuntimeInfo")
+
+UNIT_ATTRS = ACTION_ATTRS | {
+    "sanitize": attr.string_list(),
+    "_runtime": attr.label(default = "//bazel/private:runtime"),
+}
+
+# What `described` and `described_sources` read.
+SOURCE_ATTRS = {
+    "copts": attr.string_list(),
+    "dtypes": attr.string_list(),
+    "hdrs": attr.label_list(allow_files = True),
+    "includes": attr.string_list(),
+    "linkopts": attr.string_list(),
+    "printf": attr.string_list(),
+    "srcs": attr.label_list(allow_files = [".cc", ".cpp", ".cxx"]),
+}
+
+def sanitizer_flags(names):
+    for name in names:
+        if name not in SANITIZERS:
+            fail("{} is not a sanitizer; use {}".format(repr(name), ", ".join(SANITIZERS)))
+    return [flag for name in names for flag in SANITIZERS[name]]
+
+def compile_unit(ctx, stem, description, sources, sanitizers, flags):
+    # `description` is the JSON of a Unit, in tfnative_dbg/builder/unit.py.
+    prelude = ctx.attr._runtime[RuntimeInfo].prelude
+    prepared = ctx.actions.declare_directory(stem)
+    arguments = [description.path, prepared.path, prelude.path, ",".join(sanitizers)]
+    arguments += include_flags() + KERNEL + sanitizer_flags(sanitizers) + flags
+    run_helper(ctx, "prepare", arguments, [description] + sources, [prepared])
+
+    # The description is an input again, since it holds a digest of what Bazel cannot see.
+    inputs = [description, prepared, prelude] + sources + ctx.files._headers
+    suffixes = [".o", ".dwo"] if "-gsplit-dwarf" in flags else [".o"]
+    outputs = [ctx.actions.declare_file(stem + suffix) for suffix in suffixes]
+    arguments = ["@{}/compile.args".format(prepared.path), "-c", "-o", outputs[0].path]
+    run(ctx, ctx.file._clang, arguments, inputs, outputs, "Compile")
+    return struct(prepared = prepared, object = outputs[0], split = outputs[-1])
+
+def described(ctx, name, **unit):
+    description = ctx.actions.declare_file("_{}/{}.json".format(ctx.label.name, name))
+    ctx.actions.write(description, json.encode(unit | {"printf": ctx.attr.printf}))
+    return description
+
+def described_sources(ctx):
+    root = ctx.label.workspace_root or "."
+    includes = [root] + ["/".join([root, ctx.label.package, folder]) for folder in ctx.attr.includes]
+    descriptions = {}
+    for index, source in enumerate(ctx.files.srcs):
+        name = "source{}".format(index)
+        descriptions[name] = described(
+            ctx,
+            name,
+            source = source.path,
+            includes = includes,
+            copts = ctx.attr.copts,
+            linkopts = ctx.attr.linkopts,
+        )
+    return descriptions
+
+def described_in_files(ctx):
+    """For the Python package. Describing units in files keeps users' text out of BUILD files."""
+    return {file.basename.removesuffix(".json"): file for file in ctx.files.units}

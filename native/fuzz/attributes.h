@@ -1,0 +1,17 @@
+// Attributes within what the OpDef and a kernel's constraints allow.
+#ifndef TFNDBG_NATIVE_FUZZ_ATTRIBUTES_H_
+#define TFNDBG_NATIVE_FUZZ_ATTRIBUTES_H_
+
+#include "native/fuzz/random.h"
+#include "native/fuzz/target.h"
+
+namespace tfndbg::fuzz {
+
+tf::NodeDef NewAttributes(const tf::OpDef& op, const Kernel& kernel, Random& random);
+void ChangeAttribute(const tf::OpDef& op, const Kernel& kernel, tf::NodeDef& node, Random& random);
+// Sets only what the kernel's registration demands.
+void Constrain(const tf::OpDef& op, const Kernel& kernel, tf::NodeDef& node, Random& random);
+
+}  // namespace tfndbg::fuzz
+
+#endif  // TFNDBG_NATIVE_FUZZ_ATTRIBUTES_H_

@@ -1,0 +1,113 @@
+#include "native/fuzz/target.h"
+
+#include "absl/algorithm/container.h"
+#include "native/fuzz/allocator.h"
+#include "tensorflow/core/framework/kernel_def_util.h"
+#include "tensorflow/core/framework/node_def_util.h"
+#include "tensorflow/core/framework/tensor.pb.h"
+#include "tensorflow/core/lib/strings/proto_serialization.h"
+
+namespace tfndbg::fuzz {
+namespace {
+
+constexpr size_t kMostNodes = 2048;
+
+bool HasUsableTypes(const tf::KernelDef& kernel) {
+  return absl::c_all_of(kernel.constraint(), [](const auto& constraint) {
+    const auto& types = constraint.allowed_values().list().type();
+    return types.empty() ||
+           absl::c_any_of(types, [](int type) { return CanMake(tf::DataType(type)); });
+  });
+}
+
+}  // namespace
+
+bool CanMake(tf::DataType type) { return type == tf::DT_STRING || tf::DataTypeCanUseMemcpy(type); }
+
+Target::Target(const std::string& name) {
+  if (!tf::OpRegistry::Global()->LookUpOpDef(name, &op_).ok()) op_ = nullptr;
+  ForEachOffer([&](const std::string& bytes, const CreateKernel& create) {
+    tf::KernelDef kernel;
+    if (kernel.ParseFromString(bytes) && kernel.op() == name && HasUsableTypes(kernel) &&
+        (kernel.device_type() == tf::DEVICE_CPU || kernel.device_type() == tf::DEVICE_DEFAULT)) {
+      kernels_.push_back({kernel, create});
+    }
+  });
+  absl::c_stable_partition(
+      kernels_, [](const Kernel& each) { return each.definition.device_type() == tf::DEVICE_CPU; });
+}
+
+std::shared_ptr<Node> Target::MakeNode(const std::string& bytes) const {
+  auto node = std::make_shared<Node>();
+  tf::NodeDef& definition = node->definition;
+  if (!definition.ParseFromString(bytes) || definition.op() != op_->name()) return nullptr;
+  tf::AddDefaultsToNodeDef(*op_, &definition);
+  if (!tf::InOutTypesForNode(definition, *op_, &node->input_types, &node->output_types).ok() ||
+      !absl::c_all_of(node->input_types, CanMake)) {
+    return nullptr;
+  }
+  node->bytes = bytes;
+  definition.set_name("fuzzed");
+  definition.clear_input();
+  for (size_t i = 0; i < node->input_types.size(); ++i) definition.add_input(absl::StrCat("in", i));
+  if (!tf::ValidateNodeDef(definition, *op_).ok()) return nullptr;
+
+  const std::string& label = tf::GetNodeAttrString(definition, "_kernel");
+  for (const Kernel& kernel : kernels_) {
+    bool matches = false;
+    if (tf::KernelAttrsMatch(kernel.definition, definition, &matches).ok() && matches &&
+        kernel.definition.label() == label) {
+      node->kernel = &kernel;
+      return node;
+    }
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Node> Target::NodeForBytes(const std::string& bytes) {
+  if (const auto known = nodes_.find(bytes); known != nodes_.end()) return known->second;
+  if (nodes_.size() >= kMostNodes) nodes_.clear();
+  return nodes_[bytes] = MakeNode(bytes);
+}
+
+std::shared_ptr<Node> Target::NodeFor(const tf::NodeDef& definition) {
+  tf::NodeDef bare;
+  bare.set_op(op_->name());
+  *bare.mutable_attr() = definition.attr();
+  std::string bytes;
+  return tf::SerializeToStringDeterministic(bare, &bytes) ? NodeForBytes(bytes) : nullptr;
+}
+
+std::optional<Call> Target::Parse(absl::string_view entry) {
+  // Reused, since an allocation under ASAN costs as much as a small kernel.
+  static auto& list = *new tf::AttrValue::ListValue;
+  if (!list.ParseFromArray(entry.data(), entry.size()) || list.s_size() != 1) return std::nullopt;
+  Call call = {NodeForBytes(list.s(0))};
+  if (!call.node || call.node->input_types.size() != size_t(list.tensor_size()))
+    return std::nullopt;
+  call.inputs.resize(list.tensor_size());
+  BoundedAllocator::Get().StartCall();
+  for (int i = 0; i < list.tensor_size(); ++i) {
+    if (list.tensor(i).dtype() != call.node->input_types[i] ||
+        !call.inputs[i].FromProto(&BoundedAllocator::Get(), list.tensor(i))) {
+      return std::nullopt;
+    }
+  }
+  return call;
+}
+
+std::string Target::Serialize(const Call& call) {
+  static auto& list = *new tf::AttrValue::ListValue;
+  list.Clear();
+  list.add_s(call.node->bytes);
+  for (const tf::Tensor& input : call.inputs) {
+    if (input.dtype() == tf::DT_STRING) {
+      input.AsProtoField(list.add_tensor());
+    } else {
+      input.AsProtoTensorContent(list.add_tensor());
+    }
+  }
+  return list.SerializeAsString();
+}
+
+}  // namespace tfndbg::fuzz

@@ -1,0 +1,67 @@
+// The op under test: its definition, the rebuilt kernels, and calls of them.
+#ifndef TFNDBG_NATIVE_FUZZ_TARGET_H_
+#define TFNDBG_NATIVE_FUZZ_TARGET_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "native/swap/swap.h"
+#include "tensorflow/core/framework/kernel_def.pb.h"
+
+namespace tfndbg::fuzz {
+
+namespace tf = ::tensorflow;
+
+struct Kernel {
+  tf::KernelDef definition;
+  CreateKernel create;
+};
+
+// A NodeDef that TensorFlow would accept, and that one of the rebuilt kernels serves.
+struct Node {
+  tf::NodeDef definition;
+  std::string bytes;
+  tf::DataTypeVector input_types, output_types;
+  const Kernel* kernel;
+  // Kept between calls, unless the op has state.
+  std::unique_ptr<tf::OpKernel> instance;
+};
+
+struct Call {
+  std::shared_ptr<Node> node;
+  std::vector<tf::Tensor> inputs;
+};
+
+// Not resources, variants or references.
+bool CanMake(tf::DataType type);
+
+class Target {
+ public:
+  explicit Target(const std::string& name);
+
+  // Null if the process has no such op.
+  const tf::OpDef* op() const { return op_; }
+  const std::vector<Kernel>& kernels() const { return kernels_; }
+
+  // Null for a definition that is invalid, or for another kernel.
+  std::shared_ptr<Node> NodeFor(const tf::NodeDef& definition);
+
+  // A corpus entry is an AttrValue.ListValue: the NodeDef in `s`, and the inputs in `tensor`.
+  std::optional<Call> Parse(absl::string_view entry);
+  static std::string Serialize(const Call& call);
+
+ private:
+  std::shared_ptr<Node> NodeForBytes(const std::string& bytes);
+  std::shared_ptr<Node> MakeNode(const std::string& bytes) const;
+
+  const tf::OpDef* op_ = nullptr;
+  std::vector<Kernel> kernels_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Node>> nodes_;
+};
+
+}  // namespace tfndbg::fuzz
+
+#endif  // TFNDBG_NATIVE_FUZZ_TARGET_H_

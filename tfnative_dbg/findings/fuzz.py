@@ -1,0 +1,46 @@
+"""Reads the findings that `tfndbg fuzz` has stored."""
+
+import json
+import shlex
+from pathlib import Path
+
+from tfnative_dbg.errors import Error
+from tfnative_dbg.findings.finding import Finding, finding
+from tfnative_dbg.recording.folder import Folder
+
+FINDINGS, FINDING, CALL, SCRIPT, LOG = "findings", "finding.json", "call", "repro.py", "log.txt"
+_ORDER = ("sanitizer", "signal", "check", "timeout")
+
+
+def stored(folder: Path) -> Finding:
+    found: Finding = json.loads((folder / FINDING).read_bytes())
+    return found
+
+
+def _read(folder: Path, top: Path) -> Finding:
+    found = stored(folder)
+    details, script = found["fuzz"], folder / SCRIPT
+    words = ["tfndbg", "gdb", "--replay", str(folder), *details.pop("kernels")]
+    words += ["--sanitize=address,undefined"] * (details["failure"] == "sanitizer")
+    found = finding(found["kind"], "error", "", shlex.join(words)) | found
+    found["saved"] = {"folder": str((folder / CALL).relative_to(top)), "missing": []}
+    details |= {"folder": str(folder), "script": str(script) if script.exists() else None}
+    if details["mended"]:
+        found |= {"severity": "note", "message": f"no longer found: {found['message']}"}
+        found["next"] = f"remove {shlex.quote(str(folder))}"
+    return found
+
+
+def _order(found: Finding) -> tuple[int, bool]:
+    details = found["fuzz"]
+    return _ORDER.index(details["failure"]), not details["fails_on_stock"]
+
+
+def find(folder: Folder) -> list[Finding]:
+    files = [*folder.path.glob(FINDING), *sorted(folder.path.glob(f"{FINDINGS}/*/{FINDING}"))]
+    # A fuzzer that was killed may have left one half made.
+    whole = (file.parent for file in files if file.parent.suffix != ".new")
+    try:
+        return sorted((_read(each, folder.path) for each in whole), key=_order)
+    except (ValueError, KeyError, TypeError) as error:
+        raise Error(f"a finding in {folder.path} is damaged: {error!r}", "fuzz again") from error

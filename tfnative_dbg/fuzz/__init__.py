@@ -1,0 +1,1 @@
+"""Fuzzes a kernel: drives the harness, and makes findings of what fails. Private."""

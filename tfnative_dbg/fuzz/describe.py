@@ -1,0 +1,52 @@
+"""A failure, as the fields of a finding."""
+
+import dataclasses
+from pathlib import PurePath
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf import text_format
+
+from tfnative_dbg.findings import fuzz, sanitizer
+from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.fuzz.calls import Call, Input, argument_names
+from tfnative_dbg.fuzz.failures import Failure
+from tfnative_dbg.replay.script import attribute_text
+
+_KINDS = {"check": "crash", "signal": "crash", "sanitizer": "sanitizer", "timeout": "hang"}
+_SHOWN_VALUES = 8
+
+
+def _tensor(name: str, tensor: Input) -> dict[str, Any]:
+    shown = tensor.elements[:_SHOWN_VALUES]
+    values = tf.make_ndarray(Input(tensor.dtype, (len(shown),), shown).proto())
+    return {
+        "name": name,
+        "dtype": tf.as_dtype(tensor.dtype).name,
+        "shape": tensor.shape,
+        "health": None,
+        "not_inspected": "made by the fuzzer",
+        "values": ", ".join([*map(str, values), *["..."] * (shown != tensor.elements)]),
+    }
+
+
+def finding(failure: Failure, call: Call, op: Any) -> Finding:
+    frames = failure.frames
+    place = f" at {PurePath(frames[0].file).name}:{frames[0].line}" if frames else ""
+    found = {
+        "kind": _KINDS[failure.kind],
+        "message": f"{failure.error}, in {op.name}{place}",
+        "op": op.name,
+        "ran_as": op.name,
+        "attributes": {
+            name: attribute_text(value) or text_format.MessageToString(value, as_one_line=True)
+            for name, value in sorted(call.node.attr.items())
+        },
+        "inputs": [*map(_tensor, argument_names(op, call.node), call.inputs)],
+        "signal": failure.signal,
+        "fuzz": {"failure": failure.kind, "stock": None, "fails_on_stock": None, "mended": False},
+    }
+    if failure.kind == "sanitizer":
+        return found | {"sanitizer": sanitizer.details(failure.error, failure.text, fuzz.LOG)}
+    stack = [dataclasses.asdict(frame) | {"library": None, "offset": None} for frame in frames]
+    return found | {"stack": stack}

@@ -1,0 +1,114 @@
+"""Reads a fuzzer's log: what failed, and which failures are the same one."""
+
+import json
+import re
+import signal
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfnative_dbg.environment import compiler
+from tfnative_dbg.findings import sanitizer
+from tfnative_dbg.findings.sanitizer import Frame
+from tfnative_dbg.fuzz.server import Ending
+
+_INPUT = re.compile(r"^tfndbg input: (\w*)\n", re.MULTILINE)
+_RAW_FRAME = re.compile(r"^( +#\d+ 0x\w+) +\((.*?)\+(0x\w+)\).*$", re.MULTILINE)
+_FATAL = re.compile(r"^(?:F\d{4} .*? |.*: F )(\S+:\d+)\] (.*)", re.MULTILINE)
+_THROWN = re.compile(r"terminate called after throwing an instance of '(.*)'")
+_SIGNALS = {"SEGV": signal.SIGSEGV, "stack-overflow": signal.SIGSEGV, "BUS": signal.SIGBUS}
+_SIGNALS |= {"FPE": signal.SIGFPE, "ILL": signal.SIGILL, "ABRT": signal.SIGABRT}
+_OUT_OF_MEMORY = re.compile(r"out.of.memory|allocation.size|calloc.(parameters )?overflow")
+_LONGEST_REASON = 200
+_LONGEST_TEXT = 20_000
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str  # check, signal, sanitizer or timeout
+    error: str
+    # Equal for duplicates.
+    key: tuple[object, ...]
+    # Of two duplicates, the higher says more.
+    rank: int
+    frames: tuple[Frame, ...]
+    text: str
+    entry: bytes
+    signal: int | None = None
+
+
+class Reader:
+    def __init__(self, program: Path) -> None:
+        self._program = program
+        self._places: dict[str, list[dict[str, Any]]] = {}
+
+    def _named(self, text: str) -> str:
+        """With the lines of our program's frames. The wheel's have none."""
+        ours = {at for _, file, at in _RAW_FRAME.findall(text) if file == str(self._program)}
+        if unknown := sorted(ours - self._places.keys()):
+            command = [compiler.llvm_tool("llvm-symbolizer"), "--output-style=JSON"]
+            command += [f"--obj={self._program}", *unknown]
+            answers = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+            self._places |= {at: each["Symbol"] for at, each in zip(unknown, answers, strict=True)}
+
+        def lines(frame: re.Match[str]) -> str:
+            named = [
+                f"{frame[1]} in {each['FunctionName']} "
+                + (f"{each['FileName']}:{each['Line']}" if each["Line"] else "(fuzzer)")
+                for each in (self._places[frame[3]] if frame[2] == str(self._program) else ())
+            ]
+            return "\n".join(named) or f"{frame[1]} ({Path(frame[2]).name}+{frame[3]})"
+
+        return _RAW_FRAME.sub(lines, text)
+
+    def _failure(self, kind: str, error: str, rank: int, text: str, entry: bytes) -> Failure:
+        text = self._named(text[:_LONGEST_TEXT])
+        frames = sanitizer.first_stack(text)
+        line = (frames[0].file, frames[0].line) if frames else re.sub(r"\d", "", error)
+        number = _SIGNALS.get(error) if kind == "signal" else None
+        if kind == "timeout":
+            # A loop can be stopped at any of its lines.
+            key: tuple[object, ...] = (kind, frames[-1].function if frames else "")
+        elif kind == "check":
+            key, number = (kind, line, error.rpartition(" (")[2]), signal.SIGABRT
+        else:
+            key = ("fault", line)
+        if kind == "signal" and (thrown := _THROWN.search(text)):
+            error = f"uncaught {thrown[1]}"
+        elif kind == "signal" and number and error != "stack-overflow":
+            error = signal.Signals(number).name
+        return Failure(kind, error, key, rank, tuple(frames), text, entry, number and int(number))
+
+    def _death(self, ending: Ending, entry: bytes) -> Failure | None:
+        last = _INPUT.split(ending.log)[-1]
+        error, text = [("", ""), *(e for e in sanitizer.reports(last) if e[1][:2] == "==")][-1]
+        if ending.timed_out:
+            return self._failure("timeout", "timeout", 0, text, entry)
+        if ending.oversized or ending.status == -signal.SIGKILL or _OUT_OF_MEMORY.search(error):
+            return None
+        if "libFuzzer: out-of-memory" in last:
+            return None
+        if error == "ABRT" and (fatal := _FATAL.search(last)):
+            reason = f"{fatal[2].strip()[:_LONGEST_REASON]} ({Path(fatal[1]).name})"
+            return self._failure("check", reason, 0, f"{fatal[0]}\n{text}", entry)
+        if error in _SIGNALS:
+            thrown = _THROWN.search(last)
+            return self._failure(
+                "signal", error, 0, f"{thrown[0]}\n{text}" if thrown else text, entry
+            )
+        if error:
+            return self._failure("sanitizer", error, 2, text, entry)
+        return self._failure("signal", f"exit with status {ending.status}", 0, last[-4000:], entry)
+
+    def failures(self, ending: Ending) -> Iterator[Failure]:
+        """UBSAN's reports, after which the process went on, and then what ended it."""
+        pieces = _INPUT.split(ending.log)[1:]
+        for entry, text in zip(pieces[::2], pieces[1::2], strict=True):
+            for error, report in sanitizer.reports(text):
+                if not report.startswith("=="):
+                    report = "".join(report.partition("\nSUMMARY: ")[:1]) + "\n"
+                    yield self._failure("sanitizer", error, 1, report, bytes.fromhex(entry))
+        if ending.entry is not None and (death := self._death(ending, ending.entry)):
+            yield death

@@ -1,0 +1,40 @@
+"""Corpus entries from the calls that a recording has saved."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.framework.tensor_pb2 import TensorProto
+
+from tfnative_dbg.errors import Error
+from tfnative_dbg.fuzz.calls import entry_of
+from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.names import asked_op
+
+
+def _entries(recording: Path, op: Any) -> Iterator[bytes]:
+    names = {attribute.name for attribute in op.attr}
+    # Only a private op, such as one of oneDNN, is registered under a label.
+    names |= {"_kernel"} if op.name.startswith("_") else set()
+    for file in sorted(recording.rglob("node.pb")):
+        try:
+            node = NodeDef.FromString(file.read_bytes())
+            inputs = sorted(file.parent.glob("input-*.pb"), key=lambda f: (len(f.name), f.name))
+            tensors = [TensorProto.FromString(each.read_bytes()) for each in inputs]
+        except DecodeError as error:
+            raise Error(f"the call in {file.parent} is damaged: {error}", "record again") from error
+        if op.name in (node.op, asked_op(node.op)):
+            attributes = {name: value for name, value in node.attr.items() if name in names}
+            yield entry_of(NodeDef(op=op.name, attr=attributes), tensors)
+
+
+def seeds(recording: Path, op: Any) -> list[bytes]:
+    metadata.read(recording)
+    if entries := list(_entries(recording, op)):
+        return entries
+    raise Error(
+        f"{recording} has no saved call of {op.name}",
+        f"tfndbg run --keep-inputs {op.name} SCRIPT saves one for each of its nodes",
+    )
