@@ -70,7 +70,7 @@ def test_the_build_passes_check_build(sanitizer, tmp_path):
         said = run(target, *limits, "-runs=4", cwd=tmp_path, **_RUNNER).stderr
         assert "Done 4 runs" in said
         assert int(re.search(r"Loaded 1 modules +\((\d+) inline", said)[1]) >= 100
-        code = run("llvm-objdump-22", "--disassemble", "--no-show-raw-insn", target).stdout
+        code = run("llvm-objdump-22", "--disassemble", "-C", "--no-show-raw-insn", target).stdout
         calls = re.findall(r"call\w*\s+\w+ <__(asan|ubsan)", code)
         if sanitizer == "address":
             assert calls.count("asan") >= 1000 and calls.count("ubsan") <= 200
