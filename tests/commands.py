@@ -5,9 +5,11 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 import tfnative_dbg as dbg
@@ -124,3 +126,21 @@ def blamed(run):
     """The op of the first error, and the comment on its line."""
     first, *_ = errors(run)
     return first.op, first.python and first.python.text.rpartition("# ")[2]
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return f"127.0.0.1:{taken.getsockname()[1]}"
+
+
+@contextlib.contextmanager
+def tensorboard(*command):
+    """Yields its address, once it has printed it."""
+    with started(*command, "--host", "127.0.0.1", "--port", 0) as server:
+        said = ""
+        while not (found := re.search(r"http://\S+?:\d+/", said)):
+            line = server.stderr.readline()
+            assert line, said
+            said += line
+        threading.Thread(target=server.stderr.read, daemon=True).start()
+        yield found[0]

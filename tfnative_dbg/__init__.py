@@ -17,12 +17,24 @@ from tfnative_dbg.errors import Error, NonFiniteError, SwapWarning
 # The rest is imported on use, to keep NumPy and TensorFlow out of the command's start.
 if TYPE_CHECKING:
     from tfnative_dbg.kernels.swap import Swap
+    from tfnative_dbg.live.server import Server
+    from tfnative_dbg.live.wrapper import GrpcDebugWrapperSession
     from tfnative_dbg.recording.table import Table
     from tfnative_dbg.report.recording import Recording
     from tfnative_dbg.watch.run import Run
     from tfnative_dbg.watch.scan import Health
 
-__all__ = ["Error", "NonFiniteError", "SwapWarning", "health", "open", "swap", "watch"]
+__all__ = [
+    "Error",
+    "GrpcDebugWrapperSession",
+    "NonFiniteError",
+    "SwapWarning",
+    "health",
+    "open",
+    "serve",
+    "swap",
+    "watch",
+]
 
 
 def _listed(names: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -84,12 +96,18 @@ def watch(
     hash: bool = False,
     forward_logs: bool = False,
     vlog: Mapping[str, int] | None = None,
+    stream: str | list[str] | None = None,
+    stream_values: str | Iterable[str] = (),
+    watch_fn: Callable[[Any, Any], Any] | None = None,
+    thread_name_filter: str | None = None,
 ) -> Run:
     """Starts recording every kernel call. The level is "check", or "full" if that is needed."""
-    from tfnative_dbg.watch.options import Options, ops_that_run_for, vlog_levels
+    from tfnative_dbg.watch.options import Options, ops_that_run_for, servers, vlog_levels
     from tfnative_dbg.watch.run import Run
 
-    level = level or ("full" if on_health or hash else "check")
+    if not (watch_fn is None or callable(watch_fn)):
+        raise TypeError("watch_fn is not callable")
+    level = level or ("full" if on_health or hash or stream else "check")
     options = Options(
         level,
         ops_that_run_for(_listed(ops)),
@@ -103,8 +121,28 @@ def watch(
         hash=hash,
         forward_logs=forward_logs,
         vlog=vlog_levels((vlog or {}).items()),
+        stream=servers(stream),
+        stream_values=_listed(stream_values),
+        thread_name_filter=thread_name_filter,
+        selective=bool(watch_fn or thread_name_filter),
     )
-    return Run(None if out is None else Path(out), options, on_health)
+    return Run(None if out is None else Path(out), options, on_health, watch_fn)
+
+
+def serve(
+    port: int = 0,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    pause: bool = False,
+    host: str = "127.0.0.1",
+    tls: tuple[str | os.PathLike[str], str | os.PathLike[str]] | None = None,
+    insecure: bool = False,
+    max_mb: float = 4096,
+) -> Server:
+    """Starts a debug server. With `pause`, each job that comes stops after its first kernel."""
+    from tfnative_dbg.live.server import Server
+
+    return Server(port, None if out is None else Path(out), pause, host, tls, insecure, max_mb)
 
 
 def open(path: str | os.PathLike[str]) -> Recording:
@@ -121,3 +159,11 @@ def health(values: Any) -> Health:
     from tfnative_dbg.watch.scan import scan
 
     return scan(values)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "GrpcDebugWrapperSession":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tfnative_dbg.live.wrapper import GrpcDebugWrapperSession
+
+    return GrpcDebugWrapperSession

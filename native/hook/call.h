@@ -18,6 +18,7 @@ struct Call {
   tf::OpKernelContext* context;
   Snapshots* snapshots = nullptr;  // none for an async kernel
   int64_t start_ns = 0;
+  uint32_t asker = 0;  // the Python thread that waits for it, if one does
   // These three are the caller's; `origin` is what the kernel gives to work of its own.
   bool nested = false;
   Request request = {};

@@ -29,7 +29,21 @@ struct WatchOptions {
   // What to print if the process crashes, when no launcher is there to report.
   std::string crash_notice;
 
-  bool filters_kernels() const { return !ops.empty() || !nodes.empty(); }
+  // For a stream: where its sender looks, and patterns of the nodes whose whole outputs it gets.
+  std::string stream_folder;
+  std::vector<std::string> stream_values;
+  // Whether Choose decides what is watched.
+  bool selective;
+
+  bool filters_kernels() const { return !ops.empty() || !nodes.empty() || selective; }
+};
+
+enum class Detail { kNothing, kHealth, kValues };
+
+// Regular expressions, of which the empty one takes all.
+struct Choice {
+  Detail detail;
+  std::string nodes, ops, dtypes;
 };
 
 // A line of the user's code. Never freed.
@@ -47,6 +61,8 @@ int StartWatch(WatchOptions options);
 void StopWatch(int handle);
 // Starts the next step of eager code, and returns its number.
 int64_t MarkStep(int handle);
+// For the work that a thread asks for from now on. See Selections.
+void Choose(int handle, uint32_t thread, const Choice& choice);
 // Stores what Python has found out, beside the records that it explains.
 void RecordDetail(int handle, const std::string& kind, const std::string& json);
 

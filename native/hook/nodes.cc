@@ -9,6 +9,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "native/abi/kernel_code.h"
 #include "native/hook/functions.h"
 #include "native/hook/sites.h"
@@ -123,11 +124,8 @@ const Site* SiteOf(const Call& call) {
   return (eager ? op != "_Retval" : op == "_Arg") ? site : site->without_line;
 }
 
-bool KeepsInputs(const tf::OpKernel& kernel, const WatchOptions& options) {
-  return absl::c_any_of(options.keep_inputs, [&](const std::string& pattern) {
-    return fnmatch(pattern.c_str(), kernel.name().c_str(), 0) == 0 ||
-           fnmatch(pattern.c_str(), kernel.type_string().c_str(), 0) == 0;
-  });
+bool MatchesAny(const tf::OpKernel& kernel, const std::vector<std::string>& patterns) {
+  return absl::c_any_of(patterns, [&](const auto& each) { return Matches(kernel, each.c_str()); });
 }
 
 bool Selected(const tf::OpKernel& kernel, const WatchOptions& options) {
@@ -140,6 +138,20 @@ bool Selected(const tf::OpKernel& kernel, const WatchOptions& options) {
 }
 
 }  // namespace
+
+std::string_view AskedOp(const tf::OpKernel& kernel) {
+  std::string_view op = kernel.type_string();
+  if (!absl::StartsWith(op, "_Mkl") && !absl::StartsWith(op, "_Fused")) return op;
+  for (const char* prefix : {"_", "Mkl", "Native", "Eager"}) absl::ConsumePrefix(&op, prefix);
+  if (!absl::StartsWith(op, "FusedBatchNorm")) absl::ConsumePrefix(&op, "Fused");
+  return op;
+}
+
+bool Matches(const tf::OpKernel& kernel, const char* pattern) {
+  return fnmatch(pattern, kernel.name().c_str(), 0) == 0 ||
+         fnmatch(pattern, kernel.type_string().c_str(), 0) == 0 ||
+         fnmatch(pattern, AskedOp(kernel).data(), 0) == 0;
+}
 
 Node* KernelMap::Find(const Call& call) const {
   const auto found = entries_.find({call.kernel, SiteOf(call)});
@@ -189,7 +201,8 @@ Node* NodeTable::Intern(const Call& call) {
   const std::string graph = GraphName(call);
   Node node;
   node.selected = Selected(kernel, options_);
-  node.keeps_inputs = KeepsInputs(kernel, options_);
+  node.keeps_inputs = MatchesAny(kernel, options_.keep_inputs);
+  node.sends_values = MatchesAny(kernel, options_.stream_values);
   if (kernel.type_string() == "NextIteration") node.loop = std::make_shared<LoopSamples>();
   node.on_cpu = call.device->device_type() == tf::DEVICE_CPU;
   node.eager = absl::StartsWith(graph, "__wrapped__") || (graph.empty() && call.request.site);

@@ -31,6 +31,8 @@ struct Node {
   std::string name;
   bool selected = false;  // by the filters on ops and names
   bool keeps_inputs = false;
+  bool sends_values = false;
+  uint32_t last_verdict = 0;  // see Selections
   bool on_cpu = false;
   bool eager = false;
   // The single-threaded executor hands a function's arguments on without running _Arg.
@@ -43,6 +45,11 @@ struct Node {
   std::shared_ptr<LoopSamples> loop;  // for a NextIteration
   std::string sends_to;               // for a _Send, the other device
 };
+
+// The op that oneDNN or Grappler started from: MatMul for _MklNativeFusedMatMul.
+std::string_view AskedOp(const tf::OpKernel& kernel);
+// Whether a shell pattern takes the kernel's name or its op.
+bool Matches(const tf::OpKernel& kernel, const char* pattern);
 
 // Not thread-safe. A dead kernel's address is soon reused, so an entry also holds on, weakly, to
 // the kernel's properties: those cannot come back to life.

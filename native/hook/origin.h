@@ -28,6 +28,7 @@ struct View {
   uint32_t watch_serial;
   bool recorded;  // false if the filters passed the call over
   bool suspect;   // an input is known to hold a NaN or an infinity, or has to be looked at
+  bool sends_values;
 };
 
 // An eager op, as it was before TensorFlow copied its inputs to where it runs.

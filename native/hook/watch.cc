@@ -35,7 +35,21 @@ Watch::Watch(WatchOptions options, uint32_t serial)
       nodes_(table_, options_),
       saved_(options_.folder, table_),
       trails_(table_, saved_, options_.filters_kernels()),
-      copies_(table_) {}
+      copies_(table_) {
+  if (!options_.stream_folder.empty()) {
+    stepper_ = std::make_shared<Stepper>(options_.stream_folder, table_);
+  }
+}
+
+Watch::~Watch() {
+  if (stepper_) stepper_->Close();
+  table_.AnchorClock();
+}
+
+int64_t Watch::MarkStep() {
+  if (stepper_) stepper_->CountStep();
+  return ++marked_step_;
+}
 
 Watch::Writer* Watch::NewWriter() {
   std::lock_guard lock(writers_mutex_);
@@ -48,14 +62,20 @@ View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
       call.origin.function ? call.origin.step : marked_step_.load(std::memory_order_relaxed);
   View view = {node, nullptr, step, serial_};
   view.flight = writer.flights.BeginKernel(call, *node, Locate(key, view));
-  for (int slot = 0; node->keeps_inputs && call.snapshots && slot < call.context->num_inputs();
-       ++slot) {
+  // A condition on values would have every kernel's inputs copied, so it makes do with the usual.
+  const bool keeps_inputs = node->keeps_inputs || (stepper_ && stepper_->WantsAnyCall() &&
+                                                   stepper_->WantsKernel(call, *node));
+  for (int slot = 0; keeps_inputs && call.snapshots && slot < call.context->num_inputs(); ++slot) {
     const KernelTensor input(call, *node, Role::kInput, slot, When::kBeforeKernel);
     if (input.exists() && input.unread() == kRead) {
       call.snapshots->Take(slot, input.tensor().tensor_data(), true);
     }
   }
-  view.recorded = node->selected && (options_.every == 1 || step % options_.every == 0);
+  const Detail detail =
+      options_.selective ? selections_.Of(call, *node, writer.selection) : Detail::kHealth;
+  view.sends_values = stepper_ && (node->sends_values || detail == Detail::kValues);
+  view.recorded = node->selected && detail != Detail::kNothing &&
+                  (options_.every == 1 || step % options_.every == 0);
   if (!view.recorded) {
     Count(node->record->filtered_calls);
     return view;
@@ -80,13 +100,14 @@ void Watch::BeginStep(CallKey key, const Site* site, Writer& writer) {
       table_.AppendFields(RecordType::kCaller, key.node, fields);
     }
   }
+  if (stepper_) stepper_->CountStep();
   writer.step = writer.flights.BeginStep(key);
 }
 
-void Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer) {
+bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer) {
   Flights::End(view.flight, end_ns);
   if (view.node->loop && view.node->on_cpu) WatchLoop(call, *view.node, Locate(key, view), table_);
-  if (!view.recorded) return;
+  if (!view.recorded) return false;
   NodeRecord& totals = *view.node->record;
   key = Locate(key, view);
   const auto status = call.context->status().code();
@@ -95,13 +116,14 @@ void Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
   key.time_ns = end_ns;
   if (status != absl::StatusCode::kOk) {
     Count(totals.failed_calls);
-    return;
+    return false;
   }
   copies_.After(call, *view.node);
-  if (options_.level != Level::kRecord) Inspect(call, view, key, writer);
+  const bool met = options_.level != Level::kRecord && Inspect(call, view, key, writer);
+  return stepper_ && (met || stepper_->WantsAnyCall()) && stepper_->WantsKernel(call, *view.node);
 }
 
-void Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer) {
+bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer) {
   const Node& node = *view.node;
   const Kind kind = node.traits.kind;
   if (kind == Kind::kResult) {
@@ -109,17 +131,18 @@ void Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
     if (!node.eager && !call.nested && !KernelTensor(call, node, Role::kInput, 0).LooksFinite()) {
       trails_.AfterInputsOnly(call, node, key);
     }
-    return;
+    return false;
   }
   const bool stays_finite = kind == Kind::kPasses || node.stays_finite;
-  if (stays_finite && options_.level == Level::kCheck && !view.suspect) return;
+  if (stays_finite && !KeepsAll(view) && !view.suspect) return false;
 
   std::vector<BadOutput> bad;
+  bool met = false;
   for (int slot = 0; slot < call.context->num_outputs(); ++slot) {
-    InspectOutput(KernelTensor(call, node, Role::kOutput, slot), node, key, writer, bad);
+    met |= InspectOutput(KernelTensor(call, node, Role::kOutput, slot), view, key, writer, bad);
   }
   for (int slot = 0; node.traits.writes_variables && slot < call.context->num_inputs(); ++slot) {
-    InspectOutput(KernelTensor(call, node, Role::kVariable, slot), node, key, writer, bad);
+    met |= InspectOutput(KernelTensor(call, node, Role::kVariable, slot), view, key, writer, bad);
   }
   if (!bad.empty()) {
     Count(node.record->nonfinite_calls);
@@ -127,27 +150,36 @@ void Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
   } else if (view.suspect) {
     trails_.AfterInputsOnly(call, node, key);
   }
+  return met;
 }
 
-void Watch::InspectOutput(const KernelTensor& output, const Node& node, const CallKey& key,
+bool Watch::KeepsAll(const View& view) const {
+  return options_.level == Level::kFull || view.sends_values ||
+         (stepper_ && stepper_->WantsHealth());
+}
+
+bool Watch::InspectOutput(const KernelTensor& output, const View& view, const CallKey& key,
                           Writer& writer, std::vector<BadOutput>& bad) {
-  if (!output.exists()) return;
+  if (!output.exists()) return false;
+  const Node& node = *view.node;
   if (output.unread() & ~__atomic_load_n(&node.record->unread, __ATOMIC_RELAXED)) {
     __atomic_fetch_or(&node.record->unread, output.unread(), __ATOMIC_RELAXED);
   }
   const bool unwritten = output.unread() == kUninitialized;
   if (unwritten) trails_.NoteUnwritten(output, key);
   // A variable's health is kept when it is read.
-  const bool keeps_all = options_.level == Level::kFull && output.role() == Role::kOutput;
-  if (!keeps_all && (unwritten || output.LooksFinite())) return;
+  const bool keeps_all = KeepsAll(view) && output.role() == Role::kOutput;
+  if (!keeps_all && (unwritten || output.LooksFinite())) return false;
   const TensorRecord record = output.Describe(key);
   writer.tensors.Write(record);
+  if (view.sends_values && output.role() == Role::kOutput) stepper_->spool().Add(output, record);
   if (options_.hash && record.unread == kRead) {
     const auto bytes = output.tensor().tensor_data();
     writer.digests.Write(DigestRecord{0, key, record.slot, static_cast<uint32_t>(record.role),
                                       tf::Hash64(bytes.data(), bytes.size())});
   }
   if (IsBad(record.health)) bad.push_back({output.address(), record});
+  return stepper_ && stepper_->WantsTensor(record);
 }
 
 CallKey Watch::Locate(CallKey key, const View& view) const {

@@ -11,6 +11,8 @@
 #include "native/hook/flights.h"
 #include "native/hook/hook.h"
 #include "native/hook/nodes.h"
+#include "native/hook/selections.h"
+#include "native/hook/stepper.h"
 #include "native/hook/trails.h"
 #include "native/recorder/ring.h"
 #include "native/recorder/table.h"
@@ -32,16 +34,18 @@ class Watch {
     Flights flights;
     FlightRecord* step = nullptr;
     KernelMap kernels;
+    Selections::Cache selection;
   };
 
   Watch(WatchOptions options, uint32_t serial);
-  ~Watch() { table_.AnchorClock(); }
+  ~Watch();
 
   Writer* NewWriter();
   View Begin(const Call& call, const CallKey& key, Writer& writer);
   void BeginStep(CallKey key, const Site* site, Writer& writer);
-  // `key` has the call's own identity; this watch adds its node and its step.
-  void End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer);
+  // `key` has the call's own identity; this watch adds its node and its step. Returns whether the
+  // stepper may want to stop.
+  bool End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer);
   // Completes a key, for a thread whose origin has this view. The view may be of an earlier watch.
   CallKey Locate(CallKey key, const View& view) const;
   // Stores what a dying thread was working on. `call` is null if it is over or unknown.
@@ -52,16 +56,21 @@ class Watch {
   void Fail(const char* reason);
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
 
-  int64_t MarkStep() { return ++marked_step_; }
+  int64_t MarkStep();
   uint32_t serial() const { return serial_; }
   const WatchOptions& options() const { return options_; }
   Table& table() { return table_; }
   Trails& trails() { return trails_; }
   Copies& copies() { return copies_; }
+  Selections& selections() { return selections_; }
+  // Null unless the watch streams.
+  const std::shared_ptr<Stepper>& stepper() const { return stepper_; }
 
  private:
-  void Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
-  void InspectOutput(const KernelTensor& output, const Node& node, const CallKey& key,
+  bool KeepsAll(const View& view) const;
+  // Both return whether a tensor meets the stepper's order.
+  bool Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
+  bool InspectOutput(const KernelTensor& output, const View& view, const CallKey& key,
                      Writer& writer, std::vector<BadOutput>& bad);
 
   const WatchOptions options_;
@@ -72,6 +81,8 @@ class Watch {
   SavedCalls saved_;
   Trails trails_;
   Copies copies_;
+  Selections selections_;
+  std::shared_ptr<Stepper> stepper_;
   std::mutex writers_mutex_;
   std::list<Writer> writers_;
   std::map<const Site*, uint32_t> callers_;

@@ -109,6 +109,12 @@ void ForEachWatch(Lane& lane, Visit visit) {
   lane.busy.store(was_busy, std::memory_order_release);
 }
 
+uint32_t AskerOf(const Request& request) {
+  if (!request.news) return 0;
+  return reinterpret_cast<Lane*>(reinterpret_cast<char*>(request.news) - offsetof(Lane, news))
+      ->thread;
+}
+
 CallKey KeyOf(const Origin& origin, uint32_t thread, int64_t time_ns) {
   return {origin.call_id, time_ns, origin.step, origin.function, 0, thread, 0};
 }
@@ -160,11 +166,13 @@ bool TakeNews() { return int{OwnNews()->exchange(false)} | int{anybodys_news.exc
 void PostNews(const Request& request) { (request.news ? *request.news : anybodys_news) = true; }
 
 void BeginCall(Call& call) {
+  WaitWhileStopped();
   Lane& lane = OwnLane();
   const Origin& caller = CurrentOrigin();
   call.nested = caller.nested;
   call.request = caller.request;
   call.run = caller.run;
+  call.asker = AskerOf(caller.request);
   Origin& origin = call.origin;
   origin.function = caller.function;
   origin.step = caller.step;
@@ -187,10 +195,18 @@ void EndCall(const Call& call) {
   Lane& lane = OwnLane();
   CallKey key = KeyOf(call.origin, lane.thread, call.start_ns);
   key.iteration = IterationOf(call);
+  std::shared_ptr<Stepper> stepper;
+  const Node* node = nullptr;
+  CallKey stop;
   ForEachWatch(lane, [&](int slot, Watch& watch, Watch::Writer& writer) {
     const View& view = call.origin.views[slot];
-    if (view.watch_serial == watch.serial()) watch.End(call, view, key, end_ns, writer);
+    if (view.watch_serial != watch.serial() || !watch.End(call, view, key, end_ns, writer)) return;
+    stepper = watch.stepper();
+    node = view.node;
+    stop = watch.Locate(key, view);
   });
+  // Not while the lane is busy, or the watch could not end.
+  if (stepper) stepper->StopIfOrdered(call, *node, stop);
 }
 
 std::string RecordProbe(const std::string& place, const std::string& text) {
@@ -307,6 +323,11 @@ void StopWatch(int handle) {
 int64_t MarkStep(int handle) {
   std::lock_guard lock(shared->mutex);
   return WatchAt(handle).MarkStep();
+}
+
+void Choose(int handle, uint32_t thread, const Choice& choice) {
+  std::lock_guard lock(shared->mutex);
+  WatchAt(handle).selections().Choose(thread, choice);
 }
 
 void RecordDetail(int handle, const std::string& kind, const std::string& json) {

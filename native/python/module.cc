@@ -39,10 +39,12 @@ bool AllFinite(const py::buffer& values, int element, size_t count, int scanner)
 int Start(std::string folder, int level, size_t max_bytes, std::vector<std::string> ops,
           std::vector<std::string> nodes, int64_t every, std::map<std::string, std::string> files,
           bool hash, bool logs_are_news, std::vector<std::string> keep_inputs,
-          std::string crash_notice) {
+          std::string crash_notice, std::string stream_folder,
+          std::vector<std::string> stream_values, bool selective) {
   try {
     return StartWatch({folder, Level(level), max_bytes, ops, nodes, every, std::move(files), hash,
-                       logs_are_news, keep_inputs, crash_notice});
+                       logs_are_news, keep_inputs, crash_notice, stream_folder, stream_values,
+                       selective});
   } catch (const std::system_error& error) {
     errno = error.code().value();
     PyErr_SetFromErrnoWithFilename(PyExc_OSError, folder.c_str());
@@ -60,6 +62,10 @@ PYBIND11_MODULE(_hooks, module) {
   module.def("start_watch", Start);
   module.def("stop_watch", StopWatch);
   module.def("mark_step", MarkStep);
+  module.def("choose", [](int handle, uint32_t thread, int detail, std::string nodes,
+                          std::string ops, std::string dtypes) {
+    Choose(handle, thread, {Detail(detail), nodes, ops, dtypes});
+  });
   module.attr("probe_sink") = reinterpret_cast<uintptr_t>(ProbeSink{RecordProbe});
   module.attr("death_callback") = reinterpret_cast<uintptr_t>(RecordInterruption);
   module.def("record_detail", RecordDetail);

@@ -28,6 +28,7 @@ enum class RecordType : uint16_t {
   kCaller = 16,  // a FieldsRecord with the line from which a step was called
   kLoop = 17,
   kCrash = 18,
+  kPause = 19,
 };
 constexpr int kRecordTypes = 32;
 constexpr uint64_t kCommitMark = 0xc0de;
@@ -219,6 +220,13 @@ struct LoopRecord {
   CallKey key;
   uint32_t repeats;
   uint32_t spare;
+};
+
+// Updated in place: the call after which a debug server holds the program. While key.call is zero
+// it runs, and key.time_ns is when it was last let go.
+struct PauseRecord {
+  uint64_t commit;
+  CallKey key;
 };
 
 constexpr int kCrashFrames = 64;

@@ -12,10 +12,12 @@ from tfnative_dbg.cli import (
     debugger,
     diff,
     doctor,
+    export,
     fuzz,
     replay,
     report,
     run,
+    serve,
     status,
     which,
 )
@@ -43,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
         "gdb": debugger,
         "lldb": debugger,
         "fuzz": fuzz,
+        "serve": serve,
+        "export": export,
         "bazelrc": bazelrc,
     }
     for name, module in modules.items():

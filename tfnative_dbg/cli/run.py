@@ -22,6 +22,7 @@ from tfnative_dbg.watch.options import (
     OFF,
     Options,
     ops_that_run_for,
+    servers,
     vlog_levels,
 )
 
@@ -60,12 +61,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     logs = parser.add_argument_group("C++ logs")
     logs.add_argument("--forward-logs", action="store_true", help="also send them to logging")
     add_list(logs, "--vlog", "FILE=LEVEL", "record the VLOG messages of these files")
+    stream = parser.add_argument_group("a debug server")
+    add_repeatable(stream, "--stream", "HOST:PORT", "send every tensor's health there")
+    add_repeatable(stream, "--stream-values", "OP|NODE", "also send its whole outputs")
+    stream.add_argument(
+        "--watch-fn", metavar="MODULE:FUNCTION", help="chooses for each run what is watched"
+    )
+    stream.add_argument(
+        "--thread-name-filter", metavar="REGEX", help="watch only what these threads run"
+    )
     add_script(parser)
 
 
 def _options(arguments: argparse.Namespace) -> Options:
     return Options(
-        arguments.watch or ("full" if arguments.hash else "check"),
+        arguments.watch or ("full" if arguments.hash or arguments.stream else "check"),
         ops_that_run_for(arguments.ops),
         arguments.nodes,
         arguments.every,
@@ -77,6 +87,11 @@ def _options(arguments: argparse.Namespace) -> Options:
         hash=arguments.hash,
         forward_logs=arguments.forward_logs,
         vlog=vlog_levels(word.partition("=")[::2] for word in arguments.vlog),
+        stream=servers(arguments.stream or None),
+        stream_values=arguments.stream_values,
+        thread_name_filter=arguments.thread_name_filter,
+        watch_fn=arguments.watch_fn,
+        selective=bool(arguments.watch_fn or arguments.thread_name_filter),
     )
 
 

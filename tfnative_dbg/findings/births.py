@@ -59,7 +59,9 @@ class Judge:
     def __init__(self, part: Part, options: Mapping[str, Any]) -> None:
         self._part = part
         self._allowed: list[str] = list(options.get("allow", ()))
-        self._filtered = options.get("ops") or options.get("nodes") or options.get("every", 1) > 1
+        self._filtered = (
+            any(map(options.get, ("ops", "nodes", "selective"))) or options.get("every", 1) > 1
+        )
         self._nodes = {(node["graph"], node["name"]): node for node in part.nodes.values()}
         self.reruns = {rerun["start"]: rerun for rerun in part.details("rerun")}
 

@@ -1,9 +1,12 @@
 """What a recording did not look at."""
 
+import contextlib
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tfnative_dbg.findings import nonfinite
+from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Type, Unread
 from tfnative_dbg.recording.part import Part
@@ -22,7 +25,21 @@ def some_of(names: Iterable[str], limit: int = 8) -> str:
     return ", ".join(distinct[:limit]) + more
 
 
+def _unsent(part: Part) -> Iterator[str]:
+    with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+        stream = json.loads((part.folder / metadata.STREAM).read_bytes())
+        if stream["dropped_values"]:
+            yield f"{stream['dropped_values']} whole tensors, which found the stream's queue full"
+        for address, link in stream["links"].items():
+            for noun in ("records", "values"):
+                if dropped := link[f"dropped_{noun}"]:
+                    yield f"by {address}: {dropped} {noun}, which were dropped on the way"
+            if link["error"]:
+                yield f"by {address}: the end of the stream ({link['error']})"
+
+
 def _in_part(part: Part) -> Iterator[str]:
+    yield from _unsent(part)
     nodes = [node for node in part.nodes.values() if node.calls]
     for node in nodes:
         if node.is_xla:
@@ -60,7 +77,9 @@ def find(folder: Folder) -> list[str]:
         return _of_fuzzer(folder.metadata["fuzz"])
     level = folder.metadata.get("level", "")
     spots = [_LEVELS[level]] if level in _LEVELS else []
-    if not folder.parts:
+    if not folder.parts and folder.metadata.get("served"):
+        spots.append("everything: no job streamed to the server")
+    elif not folder.parts:
         spots.append("everything: no process of the run imported TensorFlow")
     elif level != "off" and not any(part.nodes for part in folder.parts):
         spots.append("everything: no kernel ran while the watch was on")

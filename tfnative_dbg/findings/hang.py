@@ -59,6 +59,9 @@ def _waits_for_data(part: Part, request: Flight, now_ns: int, limit: float) -> F
 
 def suspects(part: Part, now_ns: int, limit: float) -> list[Flight]:
     """The old requests that show no progress, as far as the table alone can tell."""
+    pauses = part.kept(Type.PAUSE)
+    if pauses["call"].any() or (now_ns - pauses["time_ns"] < limit * 1e9).any():
+        return []
     old = (f for f in in_flight(part) if f.is_request and f.seconds_at(now_ns) > limit)
     return [
         request
@@ -180,6 +183,7 @@ def at(part: Part, look: Look, limit: float) -> tuple[Finding, int | None]:
         if holds_up and (found := _diagnose(part, request, look, limit)):
             return found | seen, request["call"]
     doing = "is at work in TensorFlow" if flights else "runs no kernel"
+    doing = "is paused by a debug server" if part.kept(Type.PAUSE)["call"].any() else doing
     message = f"process {part.process.get('pid')} {doing}, and no hang is recognised"
     return finding("hang", "note", message, "see the stacks") | seen, None
 

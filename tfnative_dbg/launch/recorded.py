@@ -8,14 +8,15 @@ from pathlib import Path
 
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.launch.parent import Child, Plan, shell_status
+from tfnative_dbg.live import streaming
 from tfnative_dbg.recording import metadata
 
 RUNS = Path("tfndbg-runs")
-_SHOWN_TENSORS = 20
+SHOWN_TENSORS = 20
 _TICK_SECONDS = 0.1
 
 
-def _new_folder() -> Path:
+def new_folder() -> Path:
     last = max((int(run.name) for run in RUNS.glob("*") if run.name.isdecimal()), default=0)
     folders = (RUNS / f"{number:04}" for number in itertools.count(last + 1))
     try:
@@ -40,7 +41,7 @@ def run_recorded(
     shown_as: Sequence[str] = (),
 ) -> int:
     """Returns the status for the shell."""
-    folder = out or _new_folder()
+    folder = out or new_folder()
     described = {"command": shown_as or command, "sanitize": plan.sanitize}
     metadata.create(folder, dataclasses.asdict(plan.options) | described, join)
     with Child(command, plan.variables(folder)) as child:
@@ -57,8 +58,9 @@ def run_recorded(
                 break
     try:
         metadata.close(folder, status=status)
+        streaming.wait_for_all(folder)
         print(file=sys.stderr)
-        print_report(Folder(folder), sys.stderr, _SHOWN_TENSORS)
+        print_report(Folder(folder), sys.stderr, SHOWN_TENSORS)
     except (Error, OSError) as error:
         notice(f"could not finish the recording: {error}")
     return shell_status(status)

@@ -100,6 +100,15 @@ def _whole_records(block: bytes, kind: int) -> Records:
     return records if whole.all() else records[: whole.argmin()]
 
 
+def committed_bytes(rest: bytes, kind: int) -> tuple[int, bool]:
+    """Of the rest of a block: how much is whole records, and whether no more will fit."""
+    if "fields_offset" in (layout.RECORDS[kind].names or ()):
+        return sum(size for *_, size in _extent(rest)), False
+    size = layout.RECORDS[kind].itemsize
+    used = len(_whole_records(rest, kind)) * size
+    return used, used + size > len(rest)
+
+
 def _joined(pieces: list[Records], kind: int) -> Records:
     dtype = layout.RECORDS[kind]
     # NumPy copies records field by field, and plain bytes many times as fast.

@@ -95,6 +95,10 @@ class Graphs:
         self._parse()
         return list(self._graphs)
 
+    def ops(self) -> Iterator[Written]:
+        self._parse()
+        return (written for nodes in self._graphs.values() for written in nodes.values())
+
     def _inlined(self, graph: str, name: str) -> Written | None:
         nodes = self._graphs.get(graph, {})
         if name in nodes:

@@ -33,9 +33,10 @@ class Type(enum.IntEnum):
     CALLER = 16
     LOOP = 17
     CRASH = 18
+    PAUSE = 19
 
 
-CHANGING = (Type.FLIGHT, Type.LOOP)
+CHANGING = (Type.FLIGHT, Type.LOOP, Type.PAUSE)
 
 
 class FlightKind(enum.IntEnum):
@@ -127,6 +128,7 @@ RECORDS: dict[int, np.dtype[Any]] = {
     ),
     Type.CALLER: np.dtype(_WITH_FIELDS),
     Type.LOOP: np.dtype([*_KEY, *_fields("<u4", "repeats", "spare")]),
+    Type.PAUSE: np.dtype(_KEY),
     Type.CRASH: np.dtype(
         [
             *_KEY,

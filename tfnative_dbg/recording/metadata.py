@@ -10,6 +10,7 @@ from tfnative_dbg.errors import Error
 FORMAT = 1
 RECORDING = "recording.json"
 PROCESS = "process.json"
+STREAM = "stream.json"
 
 
 def write(path: Path, content: dict[str, Any]) -> None:

@@ -79,6 +79,11 @@ class Part:
     def details(self, kind: str) -> list[Any]:
         return [json.loads(text) for text in self._details[kind]]
 
+    @property
+    def sources(self) -> dict[str, str]:
+        """The text of the user's files, as it was when they ran."""
+        return {each["file"]: each["text"] for each in self.details("source")}
+
     @functools.cached_property
     def calls(self) -> Records:
         return self.ring.new_records(Type.CALL)

@@ -1,10 +1,17 @@
 """A recording as the user's program sees it."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from numpy.typing import NDArray
+
+from tfnative_dbg.errors import Error
 from tfnative_dbg.findings import blind_spots
 from tfnative_dbg.findings.finding import FIELDS
+from tfnative_dbg.recording import values
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.layout import Role
 from tfnative_dbg.recording.table import Table, objects
 from tfnative_dbg.report import summary
 
@@ -47,6 +54,16 @@ class Recording:
     def history(self, name: str) -> Table:
         """The health rows of one node, op or FILE:LINE, oldest first."""
         return self._folder().history(name)
+
+    def value(self, row: Mapping[str, Any]) -> NDArray[Any]:
+        """The whole tensor of a health row, if a debug server has stored it."""
+        path = values.path_of(self.path / row["worker"], row["call"], Role.OUTPUT, row["slot"])
+        if not path.exists():
+            raise Error(
+                f"only the health of {row['node']}:{row['slot']} is here",
+                "stream with stream_values, and read the server's recording",
+            )
+        return values.widened(values.load(path))
 
     def placements(self) -> Table:
         """A row for each node that ran, and for each copy between devices."""

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from tfnative_dbg.environment.settings import PACKAGE
@@ -19,6 +19,9 @@ _LIBRARY = re.compile(
     r"|-packages/(absl|optree|tree|wrapt)/|/lib(64)?/python3[.\d]+/(?!(site|dist)-packages/)"
 )
 _LONGEST_TEXT = 200
+# The hook asks for a line only once, so a later watch needs to know of the earlier files.
+files_seen: dict[str, None] = {}
+file_listeners: list[Callable[[str], None]] = []
 
 
 class Line(NamedTuple):
@@ -34,6 +37,10 @@ def is_users(file: str) -> bool:
 
 
 def line_at(file: str, number: int, function: str) -> Line:
+    if file not in files_seen:
+        files_seen[file] = None
+        for listener in file_listeners:
+            listener(file)
     return Line(file, number, function, linecache.getline(file, number).strip()[:_LONGEST_TEXT])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import linecache
 import math
 import threading
 from collections.abc import Iterator
@@ -17,11 +18,12 @@ from tfnative_dbg.findings.births import Judge
 from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.table import Row
 from tfnative_dbg.recording.trails import Trail, read_trails
-from tfnative_dbg.watch import graphs, reruns
+from tfnative_dbg.watch import graphs, lines, reruns
 from tfnative_dbg.watch.logs import Forwarder
 from tfnative_dbg.watch.options import Options
 
 _MOST_NOTES = 100
+_LARGEST_SOURCE, _SHARE_FOR_SOURCES = 256 << 10, 1 / 64
 observers: list["Observer"] = []
 
 
@@ -39,7 +41,10 @@ class Observer:
         self._devices: set[str] = set()
         self._notes = self._trails = 0
         self._raised: set[Any] = set()
+        self._room_for_sources = options.max_mb * 1e6 * _SHARE_FOR_SOURCES
         observers.append(self)
+        for file in list(lines.files_seen):
+            self.keep_source(file)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
@@ -62,6 +67,14 @@ class Observer:
             if self._notes < _MOST_NOTES:
                 self._notes += 1
                 self._store(kind, json.dumps(content))
+
+    def keep_source(self, file: str) -> None:
+        text = "".join(linecache.getlines(file))
+        source = json.dumps({"file": file, "text": text})
+        # Without the lock: this runs inside an op, for which the lock's holder may be waiting.
+        if text and len(source) <= min(_LARGEST_SOURCE, self._room_for_sources):
+            self._room_for_sources -= len(source)
+            self._store("source", source)
 
     def describe(self, name: str, session: Any = None) -> None:
         version = session.graph.version if session else 0
@@ -159,6 +172,14 @@ def describe(name: str, session: Any = None) -> None:
 def note(kind: str, content: Any) -> None:
     for observer in observers:
         observer.note(kind, content)
+
+
+def _keep_source(file: str) -> None:
+    for observer in observers:
+        observer.keep_source(file)
+
+
+lines.file_listeners.append(_keep_source)
 
 
 def on_news() -> None:

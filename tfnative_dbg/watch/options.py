@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.live import addresses
 from tfnative_dbg.recording.names import asked_op
 
 # In the order of Level, in native/hook/hook.h.
@@ -31,6 +32,13 @@ class Options:
     hash: bool = False
     forward_logs: bool = False
     vlog: Mapping[str, int] = field(default_factory=dict)
+    stream: Sequence[str] = ()
+    stream_values: Sequence[str] = ()
+    thread_name_filter: str | None = None
+    # MODULE:FUNCTION, from the command line.
+    watch_fn: str | None = None
+    # Whether a watch_fn or a thread filter chooses what is watched.
+    selective: bool = False
 
     def __post_init__(self) -> None:
         if self.level not in (OFF, *LEVELS):
@@ -41,7 +49,17 @@ class Options:
             raise Error(
                 f"a recording cannot be capped at {self.max_mb} MB", f"use 1 to {_LARGEST_MB}"
             )
+        if self.stream_values and not self.stream:
+            raise Error("whole values go only to a debug server", "add its address with --stream")
+        try:
+            re.compile(self.thread_name_filter or "")
+        except re.error as error:
+            raise Error(
+                f"{self.thread_name_filter!r} is no regular expression: {error}", "correct it"
+            ) from None
         needs = (
+            (bool(self.stream), "streaming", LEVELS[1:]),
+            (self.selective, "choosing what is watched", LEVELS),
             (self.stop_on_nan, "stopping on a NaN", LEVELS[1:]),
             (self.hash, "hashing", LEVELS[2:]),
             (self.forward_logs or not self.xla, "forwarding logs, or leaving XLA out,", LEVELS),
@@ -49,6 +67,15 @@ class Options:
         for wanted, what, levels in needs:
             if wanted and self.level not in levels:
                 raise Error(f"{what} is not possible at level {self.level}", f"use {levels[0]}")
+
+
+def servers(stream: object) -> list[str]:
+    """Also checks the settings, since the sender would fail out of sight."""
+    if stream is None:
+        return []
+    addresses.bearer()
+    addresses.authority()
+    return addresses.normalized(stream)
 
 
 def vlog_levels(pairs: Iterable[tuple[str, object]]) -> dict[str, int]:

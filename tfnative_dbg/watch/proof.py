@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from tfnative_dbg.recording.part import Part
 from tfnative_dbg.watch import hooks
@@ -22,9 +23,8 @@ def main(module: str, scratch: str) -> None:
     taps.connect()
     with tempfile.TemporaryDirectory(dir=scratch) as folder, tf.device("CPU:0"):
         values, level = tf.constant([1.0, 2.0, 0.0]), LEVELS.index("full")
-        handle = _hooks.start_watch(
-            os.fsencode(folder), level, 1 << 20, ["Neg"], [], 1, {}, False, False, [], b""
-        )
+        unused: Any = ([], 1, {}, False, False, [], b"", b"", [], False)
+        handle = _hooks.start_watch(os.fsencode(folder), level, 1 << 20, ["Neg"], *unused)
         tf.raw_ops.Neg(x=values)
         _hooks.stop_watch(handle)
         seen = Part(Path(folder)).tensors

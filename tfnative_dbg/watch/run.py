@@ -9,8 +9,10 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.live import streaming
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.table import Table
@@ -29,7 +31,12 @@ class Run(Recording):
     """Records from when it is made until `stop()`, or the end of its `with` block."""
 
     def __init__(
-        self, out: Path | None, options: Options, on_health: Callable[[Table], object] | None
+        self,
+        out: Path | None,
+        options: Options,
+        on_health: Callable[[Table], object] | None,
+        watch_fn: Callable[[Any, Any], Any] | None = None,
+        only_asked: bool = False,
     ) -> None:
         hooks.prove(hooks.load())
         from tfnative_dbg.watch.writer import PartWriter
@@ -40,8 +47,8 @@ class Run(Recording):
             weakref.finalize(self, _remove, self.path, self._owner)
         metadata.create(self.path, dataclasses.asdict(options))
         try:
-            self._writer = PartWriter(self.path, options)
-        except Error:
+            self._writer = PartWriter(self.path, options, None, watch_fn, only_asked)
+        except Exception:
             (self.path / metadata.RECORDING).unlink()
             raise
         self._feed = Feed(self._writer.folder, on_health) if on_health else None
@@ -54,6 +61,8 @@ class Run(Recording):
 
         if self._writer.handle is None:
             raise Error("this watch has ended", "call step() inside the `with dbg.watch()` block")
+        if self._writer.chooser:
+            self._writer.chooser.next_eager_step()
         return _hooks.mark_step(self._writer.handle)
 
     def _folder(self) -> Folder:
@@ -79,6 +88,8 @@ class Run(Recording):
         # On a full disk, the report will say that the end is unknown.
         with contextlib.suppress(OSError):
             metadata.close(self.path)
+        if self._writer.sender:
+            streaming.wait_for(self._writer.sender)
         if self._feed:
             self._feed.stop()
             if self._feed.failure:

@@ -1,8 +1,10 @@
 """This process's part of a recording."""
 
+import dataclasses
 import os
 import platform
 import shlex
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,12 +18,14 @@ from tfnative_dbg.hangs import processes
 from tfnative_dbg.kernels import sanitizers, swap
 from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.loaded import LoadedLibrary
+from tfnative_dbg.live import streaming
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.watch import hooks, lines
 from tfnative_dbg.watch.options import LEVELS, OFF, Options
 from tfnative_dbg.watch.patches import Patches
 
 if TYPE_CHECKING:
+    from tfnative_dbg.live.choosing import Chooser, WatchFn
     from tfnative_dbg.watch.observer import Observer
 
 _LONGEST_MESSAGE = 20_000
@@ -39,7 +43,16 @@ def _connect_to_hooks(libraries: list[LoadedLibrary]) -> None:
 class PartWriter:
     """Unless the level is off, the hooks module must be loaded and proven."""
 
-    def __init__(self, recording: Path, options: Options, launcher: int | None = None) -> None:
+    def __init__(
+        self,
+        recording: Path,
+        options: Options,
+        launcher: int | None = None,
+        watch_fn: "WatchFn | None" = None,
+        only_asked: bool = False,
+    ) -> None:
+        self.chooser: Chooser | None = None
+        self.sender: subprocess.Popen[bytes] | None = None
         self._recording, self._options, self._launcher = recording, options, launcher
         self._forked_after_start = False
         # An interactive session keeps its last error.
@@ -51,6 +64,24 @@ class PartWriter:
             self._start()
             self._patches = patches.pop_all()
         _writers.append(self)
+        try:
+            if options.selective:
+                self._choose(watch_fn, only_asked)
+            if options.stream:
+                self.sender = streaming.start_sender(self.folder, options.stream)
+        except BaseException:
+            self.stop()
+            raise
+
+    def _choose(self, watch_fn: "WatchFn | None", only_asked: bool) -> None:
+        from tfnative_dbg.live import choosing
+
+        assert self.handle is not None
+        watch_fn = choosing.named(self._options.watch_fn) if self._options.watch_fn else watch_fn
+        self.chooser = choosing.Chooser(
+            self.handle, watch_fn, self._options.thread_name_filter, only_asked
+        )
+        self.chooser.install(self._patches)
 
     def _tap(self, patches: Patches) -> None:
         from tfnative_dbg.watch import logs, taps, xla
@@ -90,6 +121,8 @@ class PartWriter:
         crash_notice = f"tfndbg: a crash was recorded\nnext: tfndbg report {folder}\n"
         if self._launcher:
             _hooks.serve_launcher(self._launcher)
+        if options.stream:
+            (self.folder / streaming.FOLDER).mkdir()
         try:
             return _hooks.start_watch(
                 os.fsencode(self.folder),
@@ -103,6 +136,9 @@ class PartWriter:
                 options.forward_logs,
                 list(options.keep_inputs),
                 b"" if self._launcher else os.fsencode(crash_notice),
+                os.fsencode(self.folder / streaming.FOLDER) if options.stream else b"",
+                list(options.stream_values),
+                options.selective,
             )
         except ValueError as error:
             raise Error(str(error), "end one of them first") from None
@@ -183,6 +219,13 @@ def _restart_in_child() -> None:
         writer._forked_after_start = swap.ops_have_run()
         if writer.observer:
             writer.observer.abandon()
+        # The child records for itself, and sends nothing.
+        if writer.chooser:
+            writer.chooser.close()
+        writer._options = dataclasses.replace(
+            writer._options, stream=(), stream_values=(), selective=False
+        )
+        writer.sender = writer.chooser = None
         try:
             writer._start()
         except Error as error:

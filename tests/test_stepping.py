@@ -1,0 +1,184 @@
+"""Pausing and stepping a job from the server's side."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from commands import BIN, ROOT, line_of, report, script, started, tfndbg
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfnative_dbg as dbg
+from tfnative_dbg.recording import values
+
+DIGITS = ROOT / "examples/digits.py"
+
+
+@pytest.mark.fresh
+def test_continue_to_the_infinity_in_another_process(tmp_path):
+    flags = ["--hang-after", 1, "--exit-on-hang", "--out", tmp_path]
+    with (
+        dbg.serve(pause=True) as server,
+        started(BIN / "tfndbg", "run", *flags, "--stream", server.address, DIGITS) as job,
+    ):
+        worker = server.wait_for_worker(300)
+        stop = worker.continue_until("inf", timeout=100)
+        assert (stop.op, stop.function, stop.step) == ("Log", "train_step", 2)
+        assert (stop.python.file, stop.python.line) == (str(DIGITS), line_of(DIGITS, "math.log"))
+        zeros = stop.inputs[0].value() == 0
+        assert zeros.sum() == stop.inputs[0].health.zero > 0
+        assert (np.isneginf(stop.outputs[0].value()) == zeros).all()
+        assert "stopped after Log (call 2 of train_step)" in str(stop)
+
+        assert (
+            "is paused by a debug server" in tfndbg("status", tmp_path, "--hang-after", 0.1).stdout
+        )
+        with pytest.raises(subprocess.TimeoutExpired):
+            job.wait(1.5)
+        worker.resume()
+        assert worker.wait(100) is None and worker.state == "ended"
+        assert "epoch 3" in job.communicate()[0] and job.returncode == 0
+    assert [each["kind"] for each in report(tmp_path)["findings"]][:1] == ["nonfinite"]
+
+
+@contextlib.contextmanager
+def _in_a_thread(work, threads=1):
+    with dbg.serve(pause=True) as server, dbg.watch(stream=server.address):
+        jobs = [threading.Thread(target=work) for _ in range(threads)]
+        for job in jobs:
+            job.start()
+        worker = server.wait_for_worker(60)
+        try:
+            yield worker
+        finally:
+            worker.resume()
+            for job in jobs:
+                job.join()
+
+
+@pytest.mark.fresh
+def test_each_way_of_going_on():
+    weight, wide = tf.Variable([[1.0]]), tf.ones([300, 300])
+
+    @tf.function
+    def grow():
+        product = tf.nn.relu(tf.nn.bias_add(weight @ weight, [1.0]))  # fused
+        weight.assign_add(tf.ones([1, 1]))
+        return tf.cumsum(product), tf.exp(tf.cumsum(wide))  # totals
+
+    grow.get_concrete_function()
+    with _in_a_thread(lambda: [grow() for _ in range(40)]) as worker:
+        first = worker.wait(60)
+        assert (first.step, worker.state, worker.pause()) == (1, "paused", first)
+        second = worker.step(60)
+        assert second.step == 1 and second.node != first.node
+        with pytest.raises(dbg.Error, match="gone on"):
+            first.outputs[0].value()
+        assert worker.continue_steps(3, 60).step == 4
+
+        product = worker.continue_to("MatMul", 60)
+        assert product.python.text.endswith("# fused")
+        assert product.outputs[0].value() == product.step**2 + 1
+        assert worker.continue_to(f"test_stepping.py:{product.python.line + 2}", 60).op in (
+            "Cumsum",
+            "Exp",
+            "ReadVariableOp",
+        )
+        # Exp overwrites its input, which is too large to be copied unasked.
+        assert worker.continue_to("Exp", 60).inputs[0].value()[-1, 0] == 300
+
+        written = worker.continue_until("mean > 10", "AssignAddVariableOp", 60)
+        assert (written.step, written.outputs[0].value()) == (10, 11)
+        assert worker.continue_until("min > 400", timeout=60).outputs[0].health.min == 401
+        assert worker.continue_until("std>80", timeout=60).op == "Cumsum"
+        for bad in ("max", "max > nan", "mean > 1 or 1", "__import__('os')"):
+            with pytest.raises(dbg.Error, match="is not a condition"):
+                worker.continue_until(bad)
+        with pytest.raises(TimeoutError):
+            worker.continue_until("max < -1", timeout=0.5)
+
+
+@pytest.mark.fresh
+def test_a_pause_holds_every_thread():
+    one, counts, done = tf.constant(1.0), {}, threading.Event()
+
+    def count():
+        while not done.is_set():
+            tf.sin(one)
+            counts[threading.get_ident()] = counts.get(threading.get_ident(), 0) + 1
+
+    with _in_a_thread(count, threads=3) as worker:
+        worker.resume()
+        while len(counts) < 3:
+            done.wait(0.01)
+        assert worker.pause(60).op == "Sin"
+        done.wait(0.2)
+        held = dict(counts)
+        done.wait(0.3)
+        done.set()
+        assert counts == held
+
+
+@pytest.mark.parametrize("victim", ["server", "sender"])
+def test_a_death_during_a_pause_lets_the_job_go(victim, tmp_path):
+    text = """
+        import sys, tfnative_dbg as dbg
+        server = dbg.serve(pause=True)
+        print(server.address, flush=True)
+        print(server.wait_for_worker().wait().op, flush=True)
+        sys.stdin.read()
+    """
+    job_text = """
+        import tensorflow as tf, tfnative_dbg as dbg
+        with dbg.watch(stream=input()) as run:
+            print(run._writer.sender.pid, flush=True)
+            print(int(tf.cumsum([1, 2])[1]))
+    """
+    with (
+        started(sys.executable, script(tmp_path, text)) as server,
+        started(sys.executable, script(tmp_path, job_text, "job.py")) as job,
+    ):
+        print(server.stdout.readline().strip(), file=job.stdin, flush=True)
+        sender = int(job.stdout.readline())
+        assert server.stdout.readline() == "Cumsum\n"
+        os.kill(server.pid if victim == "server" else sender, signal.SIGKILL)
+        assert job.communicate(timeout=100)[0] == "3\n"
+
+
+_BOUND = st.none() | st.integers(-5, 5)
+_INDEX = (
+    st.integers(-2, 1)
+    | st.builds(slice, _BOUND, _BOUND, st.sampled_from([None, 2, -1]))
+    | st.just(...)
+)
+
+
+@given(st.lists(_INDEX, max_size=3))
+def test_a_slice_is_parsed(indices):
+    def spelled(index):
+        if not isinstance(index, slice):
+            return "..." if index is ... else str(index)
+        return " : ".join(
+            "" if n is None else str(n) for n in (index.start, index.stop, index.step)
+        )
+
+    assert values.parse_slice(f" [{', '.join(map(spelled, indices))}] ") == tuple(indices)
+
+
+@given(st.lists(st.lists(st.floats(width=32), max_size=6), min_size=1, max_size=4))
+def test_the_servers_health_is_the_hooks(blocks):
+    arrays = [np.array(block, "float32") for block in blocks]
+    native = vars(dbg.health(np.concatenate(arrays)))
+    scale = max(abs(native["min"]), abs(native["max"])) if native["min"] <= native["max"] else 0
+    ours = values.health_of(arrays)
+    assert ours.pop("variance") == pytest.approx(
+        native.pop("variance"), abs=scale**2 * 1e-6, nan_ok=True
+    )
+    assert ours.pop("mean") == pytest.approx(native.pop("mean"), abs=scale * 1e-6, nan_ok=True)
+    assert ours == native

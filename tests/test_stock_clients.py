@@ -1,0 +1,163 @@
+"""TensorFlow's own debug wrappers against our server, and messages that it must refuse."""
+
+import json
+import threading
+
+import grpc
+import numpy as np
+import pytest
+import tensorflow as tf
+from commands import blamed, errors
+from hypothesis import given
+from hypothesis import strategies as st
+from tensorflow.core.debug.debug_service_pb2_grpc import EventListenerStub
+from tensorflow.core.util.event_pb2 import Event
+from tensorflow.python.debug.wrappers import framework, grpc_wrapper
+
+import tfnative_dbg as dbg
+from tfnative_dbg.live import wire
+
+
+def _model():
+    tf.compat.v1.disable_eager_execution()
+    fed = tf.compat.v1.placeholder(tf.float32, name="fed")
+    logged = tf.math.log(tf.cumsum(fed), name="logged")  # born
+    return fed, tf.reduce_sum(logged * (fed + 1), name="loss")
+
+
+def _until(condition):
+    for _ in range(600):
+        if found := condition():
+            return found
+        threading.Event().wait(0.1)
+    raise AssertionError("it never came")
+
+
+@pytest.mark.fresh
+def test_the_stock_wrapper():
+    fed, loss = _model()
+    both = framework.WatchOptions(["DebugIdentity", "DebugNumericSummary"])
+    with dbg.serve() as server:
+        session = grpc_wrapper.GrpcDebugWrapperSession(
+            tf.compat.v1.Session(), server.address, lambda *_: both
+        )
+        session.run([loss, tf.as_string(fed)], {fed: [1, 2]})
+        session.run(loss, {fed: np.ones(3_000_000)})
+        assert np.isnan(session.run(loss, {fed: [1, -1]}))
+        [finding] = _until(lambda: errors(server))
+        history = _until(lambda: (rows := server.history("logged")) and len(rows) == 3 and rows)
+    assert [(row.step, row.shape, row.neg_inf) for row in history] == [
+        (1, (2,), 0),
+        (2, (3_000_000,), 0),
+        (3, (2,), 1),
+    ]
+    np.testing.assert_allclose(server.value(history[1]), np.log(np.arange(1, 3e6 + 1)), 1e-6)
+    assert (finding.message, finding.step, finding.inputs[0]["health"]["zero"]) == (
+        "NaN born in Log",
+        3,
+        1,
+    )
+    assert [hop["op"] for hop in finding.path] == ["Log", "Mul"]
+
+
+@pytest.mark.fresh
+def test_stepping_the_stock_tensorboard_wrapper():
+    fed, loss = _model()
+    with dbg.serve(pause=True) as server:
+        session = grpc_wrapper.TensorBoardDebugWrapperSession(
+            tf.compat.v1.Session(), server.address
+        )
+        job = threading.Thread(
+            target=lambda: [session.run(loss, {fed: [n, -1]}) for n in (5, 4, 3, 2, 1, 7)]
+        )
+        job.start()
+        worker = server.wait_for_worker(60)
+        assert worker.wait(60).step == 1
+        assert worker.continue_steps(2, 60).step == 3
+        stop = worker.continue_until("inf", "logged", 60)
+        assert (stop.step, stop.python.text[-6:]) == (5, "# born")
+        assert stop.outputs[0].value().tolist() == [0, -np.inf]
+        assert all(each.value().tolist() == [1, 0] for each in stop.inputs)
+        worker.resume()
+        job.join()
+        _until(lambda: errors(server))
+    assert blamed(server) == ("Log", "born")
+    assert "# born" in server._folder().parts[0].sources[__file__]
+
+
+def _chunk(name="x:0:DebugIdentity", shape=(4,), size=8, index=0, count=2, place=None):
+    event = Event()
+    tensor = {
+        "dtype": 1,
+        "tensor_shape": {"dim": [{"size": n} for n in shape]},
+        "tensor_content": bytes(size),
+    }
+    value = event.summary.value.add(node_name=name, tensor=tensor)
+    place = place or json.dumps({"device": "../d", "numChunks": count, "chunkIndex": index})
+    value.metadata.plugin_data.content = place.encode()
+    return event
+
+
+@pytest.mark.fresh
+def test_bad_messages_are_refused_and_lose_nothing_else(tmp_path):
+    whole = _chunk("../../x:0:DebugIdentity", size=16, count=1)
+    invalid, too_large = grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED
+    cases = [
+        ([_chunk(index=1)], invalid, "came in the place of 0"),
+        ([_chunk(), _chunk()], invalid, "came in the place of 1"),
+        ([_chunk(count=1)], invalid, "do not fit its shape"),
+        ([_chunk(name="x")], invalid, "is not node:slot:DebugOp"),
+        ([_chunk(shape=[-1])], invalid, "impossible shape"),
+        ([_chunk(place="[")], invalid, "lacks the JSON"),
+        (
+            [_chunk("x:0:DebugNumericSummary", size=16, count=1)],
+            invalid,
+            "is not DebugNumericSummary's",
+        ),
+        ([Event(graph_def=b"no head")], invalid, "does not start with"),
+        ([Event(graph_def=b"h|1|2|")], invalid, "out of order"),
+        ([Event(graph_def=b"h|0|1|\xff")], invalid, "a graph is malformed"),
+        ([_chunk(shape=[2**40, 2**40])], too_large, "past --max-mb"),
+        ([_chunk(f"x{n}:0:DebugIdentity") for n in range(65)], too_large, "are unfinished"),
+    ]
+    with (
+        dbg.serve(out=tmp_path / "out") as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        send = EventListenerStub(channel).SendEvents
+        for events, code, text in cases:
+            with pytest.raises(grpc.RpcError) as refused:
+                list(send(iter([whole, *events])))
+            assert refused.value.code() == code and text in refused.value.details()
+        with pytest.raises(grpc.RpcError, match="larger than max"):
+            list(send(iter([_chunk(size=33 << 20)])))
+        # A client that dies in a tensor.
+        assert list(send(iter([whole, _chunk()]))) == []
+
+        exchange = channel.unary_unary(f"/{wire.SERVICE}/{wire.METHOD}")
+        header = {"id": "a" * 32, "session": None}
+        for message, text in [
+            (b"\xff", "malformed"),
+            (wire.pack(header | {"id": "../x"}, []), "has no id"),
+            (wire.pack(header, [wire.Piece(wire.NODE, ["../x"], 0, 1, b"x")]), "whole numbers"),
+            (wire.pack(header, [wire.Piece(wire.NODE, [1], 5, 9, b"x")]), "out of order"),
+            (wire.pack(header, [wire.Piece(wire.TABLE, [], 1 << 50, 0, b"x")]), "--max-mb"),
+        ]:
+            with pytest.raises(grpc.RpcError, match=text):
+                exchange(message)
+    assert [row.node for row in server.health()] == ["../../x"] * (len(cases) + 1)
+    assert "the tensor x:0, in which the stream ended" in server.not_inspected()
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert not [*tmp_path.rglob("*.arriving")] and not [*tmp_path.rglob("x*")]
+
+
+@given(
+    st.binary(max_size=40),
+    st.lists(st.tuples(st.integers(0, 2**64 - 1), st.binary(max_size=9)), max_size=3),
+)
+def test_the_wire_gives_back_its_pieces_or_refuses(noise, contents):
+    pieces = [wire.Piece(wire.NODE, [number], 0, len(data), data) for number, data in contents]
+    message = wire.pack({}, pieces)
+    assert wire.unpack(message)[1] == pieces
+    with pytest.raises(ValueError):
+        wire.unpack(message[: -1 - len(noise) % 8])

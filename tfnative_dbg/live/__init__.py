@@ -1,0 +1,1 @@
+"""Streaming to a debug server, the server, and stepping. Private."""

@@ -1,0 +1,53 @@
+"""Where a job is to stop next."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfnative_dbg.errors import Error
+
+# In the order of Measure, in native/hook/control.h.
+MEASURES = ("", "nan", "inf", "nonfinite", "min", "max", "mean", "std")
+_BOUNDED = re.compile(r"(min|max|mean|std)\s*([<>])\s*(\S+)")
+
+
+@dataclass(frozen=True)
+class Order:
+    """After the first kernel that meets all of this. The default is to run on."""
+
+    stops: bool = False
+    steps: int = 0
+    measure: str = ""
+    above: bool = False
+    bound: float = 0
+    # A kernel is wanted if it has one of the ids, or a pattern takes its name or its op.
+    patterns: Sequence[str] = ()
+    nodes: Sequence[int] = ()
+
+    def is_met_by(self, health: Mapping[str, Any]) -> bool:
+        """As the hook judges it, for a client that has none."""
+        infinities = health["neg_inf"] + health["pos_inf"]
+        counts = {"": 1, "nan": health["nan"], "inf": infinities}
+        counts["nonfinite"] = health["nan"] + infinities
+        if self.measure in counts:
+            return bool(counts[self.measure])
+        if not health["negative"] + health["zero"] + health["positive"]:
+            return False
+        value = max(health["variance"], 0) ** 0.5 if self.measure == "std" else health[self.measure]
+        return bool(value > self.bound if self.above else value < self.bound)
+
+
+def condition(text: str) -> Order:
+    if (word := text.strip().lower()) in MEASURES[1:4]:
+        return Order(True, measure=word)
+    try:
+        if (found := _BOUNDED.fullmatch(word)) and math.isfinite(bound := float(found[3])):
+            return Order(True, measure=found[1], above=found[2] == ">", bound=bound)
+    except ValueError:
+        pass
+    raise Error(
+        f"{text!r} is not a condition",
+        "use nan, inf or nonfinite, or bound min, max, mean or std, as in: max > 1e4",
+    )
