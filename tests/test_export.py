@@ -27,15 +27,14 @@ def test_debugger_v2_opens_it(tmp_path):
 
         # It answers while it loads, and reads eager ops last.
         for _ in range(600):
-            if (
-                get("runs")
-                and (alerts := get("alerts")["alerts"])
-                and alerts[-1]["op_type"] == "Sqrt"
-            ):
+            eager = get("execution/digests")["execution_digests"] if get("runs") else []
+            if eager and eager[-1]["op_type"] == "Sqrt":
                 break
             time.sleep(0.1)
-        first, last = alerts[0], alerts[-1]
-        assert (first["op_type"], first["num_neg_inf"] > 0, last["num_nan"]) == ("Log", True, 1)
+        [root] = get("execution/data", begin=len(eager) - 1, end=len(eager))["executions"]
+        assert root["debug_tensor_values"][0][7] == 1
+        first = next(alert for alert in get("alerts")["alerts"] if alert["op_type"] == "Log")
+        assert first["num_neg_inf"] > 0 == first["num_nan"]
 
         index = first["graph_execution_trace_index"]
         [trace] = get("graph_execution/data", begin=index, end=index + 1)["graph_executions"]

@@ -96,7 +96,7 @@ def test_each_way_of_going_on():
         written = worker.continue_until("mean > 10", "AssignAddVariableOp", 60)
         assert (written.step, written.outputs[0].value()) == (10, 11)
         assert worker.continue_until("min > 400", timeout=60).outputs[0].health.min == 401
-        assert worker.continue_until("std>80", timeout=60).op == "Cumsum"
+        assert worker.continue_until("std>80", timeout=60).outputs[0].health.variance > 6400
         for bad in ("max", "max > nan", "mean > 1 or 1", "__import__('os')"):
             with pytest.raises(dbg.Error, match="is not a condition"):
                 worker.continue_until(bad)

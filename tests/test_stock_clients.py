@@ -25,14 +25,6 @@ def _model():
     return fed, tf.reduce_sum(logged * (fed + 1), name="loss")
 
 
-def _until(condition):
-    for _ in range(600):
-        if found := condition():
-            return found
-        threading.Event().wait(0.1)
-    raise AssertionError("it never came")
-
-
 @pytest.mark.fresh
 def test_the_stock_wrapper():
     fed, loss = _model()
@@ -44,8 +36,13 @@ def test_the_stock_wrapper():
         session.run([loss, tf.as_string(fed)], {fed: [1, 2]})
         session.run(loss, {fed: np.ones(3_000_000)})
         assert np.isnan(session.run(loss, {fed: [1, -1]}))
-        [finding] = _until(lambda: errors(server))
-        history = _until(lambda: (rows := server.history("logged")) and len(rows) == 3 and rows)
+        [finding], history = errors(server), server.history("logged")
+        # A second session is the same worker, unless a path tells it apart.
+        for address, runs in ((server.address, 1), (f"{server.address}/other", 2)):
+            other = grpc_wrapper.GrpcDebugWrapperSession(tf.compat.v1.Session(), address)
+            for _ in range(runs):
+                other.run(fed + 2, {fed: 1})
+        assert len(server.workers) == 2
     assert [(row.step, row.shape, row.neg_inf) for row in history] == [
         (1, (2,), 0),
         (2, (3_000_000,), 0),
@@ -68,19 +65,20 @@ def test_stepping_the_stock_tensorboard_wrapper():
             tf.compat.v1.Session(), server.address
         )
         job = threading.Thread(
-            target=lambda: [session.run(loss, {fed: [n, -1]}) for n in (5, 4, 3, 2, 1, 7)]
+            target=lambda: [session.run(loss, {fed: [n, -1]}) for n in (5, 4, 3, 2, 1, 7)],
+            daemon=True,
         )
         job.start()
         worker = server.wait_for_worker(60)
         assert worker.wait(60).step == 1
         assert worker.continue_steps(2, 60).step == 3
         stop = worker.continue_until("inf", "logged", 60)
-        assert (stop.step, stop.python.text[-6:]) == (5, "# born")
+        assert (stop.step, stop.python.text[-6:]) == (5, "# born"), stop
         assert stop.outputs[0].value().tolist() == [0, -np.inf]
         assert all(each.value().tolist() == [1, 0] for each in stop.inputs)
         worker.resume()
-        job.join()
-        _until(lambda: errors(server))
+        job.join(60)
+        assert not job.is_alive() and len(server.workers) == 1
     assert blamed(server) == ("Log", "born")
     assert "# born" in server._folder().parts[0].sources[__file__]
 

@@ -169,7 +169,9 @@ bool Watch::InspectOutput(const KernelTensor& output, const View& view, const Ca
   if (unwritten) trails_.NoteUnwritten(output, key);
   // A variable's health is kept when it is read.
   const bool keeps_all = KeepsAll(view) && output.role() == Role::kOutput;
-  if (!keeps_all && (unwritten || output.LooksFinite())) return false;
+  if (!keeps_all && (unwritten || output.LooksFinite())) {
+    return stepper_ && stepper_->WantsHealth() && stepper_->WantsTensor(output.Describe(key));
+  }
   const TensorRecord record = output.Describe(key);
   writer.tensors.Write(record);
   if (view.sends_values && output.role() == Role::kOutput) stepper_->spool().Add(output, record);

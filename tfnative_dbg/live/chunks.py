@@ -51,7 +51,10 @@ class Chunks:
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder, self._max_bytes = folder, max_bytes
         self._graphs: dict[bytes, list[bytes]] = {}
+        # Since the caller last dealt with the graphs that it was given.
+        self.graph_bytes = 0
         self._tensors: dict[tuple[str, str, float], Arrival] = {}
+        self._files: set[Path] = set()
 
     def graph(self, chunk: bytes) -> Any:
         """The GraphDef, at its last chunk."""
@@ -61,8 +64,8 @@ class Chunks:
         if not len(pieces) == index < count:
             raise ValueError(f"chunk {index} of {count} of a graph is out of order")
         pieces.append(chunk[head.end() :])
-        held = sum(len(piece) + 1024 for each in self._graphs.values() for piece in each)
-        if held > _LARGEST_GRAPH or len(self._graphs) > _MOST_UNFINISHED:
+        self.graph_bytes += len(chunk) + 1024
+        if self.graph_bytes > _LARGEST_GRAPH:
             raise OverflowError(f"a graph is over {_LARGEST_GRAPH >> 20} MB")
         try:
             return (
@@ -97,6 +100,7 @@ class Chunks:
             )
         if arrival.debug_op == "DebugIdentity":
             arrival.file = self._folder / f"{uuid.uuid4().hex}.arriving"
+            self._files = {*filter(Path.exists, self._files), arrival.file}
             with arrival.file.open("wb") as file:
                 header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(file, header)
@@ -140,5 +144,8 @@ class Chunks:
         self._tensors[key] = arrival
         return None
 
-    def unfinished(self) -> list[str]:
+    def close(self) -> list[str]:
+        """Returns the tensors that are unfinished."""
+        for file in self._files:
+            file.unlink(missing_ok=True)
         return [f"{each.node}:{each.slot}" for each in self._tensors.values()]

@@ -15,6 +15,7 @@ from tensorflow.core.util.event_pb2 import Event
 from tfnative_dbg.live.control import Spooled
 from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Role, Type
 from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.values import keys_of
 
 _CHUNK_BYTES = 4_096_000
 # In one round. Older ones are dropped, so that a slow server sees the present.
@@ -30,7 +31,7 @@ class EventSender:
     def __init__(self, part: Path, status: dict[str, Any]) -> None:
         self._part, self._status = Part(part), status
         self._described = 0
-        self._earlier: dict[tuple[int, ...], Any] = {}
+        self._earlier: dict[Any, Any] = {}
 
     def _graphs(self) -> Iterator[Any]:
         """The kernels that have run, once there are new ones."""
@@ -93,7 +94,7 @@ class EventSender:
         records = records[(records["unread"] == 0) & (records["role"] == Role.OUTPUT)]
         kept = records[-_MOST_RECORDS:]
         # A value is spooled just after its record, which an earlier round may have read.
-        latest = dict(zip(kept[["call", "role", "slot"]].tolist(), kept, strict=True))
+        latest = dict(zip(keys_of(kept), kept, strict=True))
         known, self._earlier = self._earlier | latest, latest or self._earlier
         values = [(known[file.key], file) for file in files if file.key in known]
         self._status["dropped_values"] += len(files) - len(values)

@@ -17,7 +17,6 @@ from tfnative_dbg.live.worker import Stop, Worker
 from tfnative_dbg.recording import values
 from tfnative_dbg.recording.layout import RECORDS, Type
 
-_SECONDS_OF_SILENCE = 10
 _LONGEST_WAIT_SECONDS = 0.5
 _MOST_FILES = 10_000
 _LARGEST_JSON = 16 << 20
@@ -27,13 +26,9 @@ class MirroredWorker(Worker):
     def __init__(self, folder: Path, pause: bool, max_bytes: int) -> None:
         super().__init__(folder, pause, max_bytes)
         self._session = uuid.uuid4().hex
-        self._heard = time.monotonic()
         self._wanted = self._told_wanted = 0
         self._sizes: dict[Path, int] = {}
         self._arriving: Path | None = None
-
-    def _has_ended(self) -> bool:
-        return self._closed or time.monotonic() - self._heard > _SECONDS_OF_SILENCE
 
     def _ask_for(self, stop: Stop, index: int) -> None:
         with self._changed:
@@ -117,6 +112,6 @@ class MirroredWorker(Worker):
         return json.dumps(reply).encode()
 
     def _awaits_value(self, stop: Stop) -> bool:
-        keys = stop._tensors[["call", "role", "slot"]].tolist()
+        keys = values.keys_of(stop._tensors)
         wanted = (key for index, key in enumerate(keys) if self._wanted >> index & 1)
         return not all(values.path_of(self._folder, *key).exists() for key in wanted)

@@ -18,7 +18,9 @@ from tfnative_dbg.environment.cache import digest
 from tfnative_dbg.errors import notice
 from tfnative_dbg.live import wire
 from tfnative_dbg.live.mirrored import MirroredWorker
-from tfnative_dbg.live.stock_worker import StockWorker
+from tfnative_dbg.live.stock_part import StockPart
+from tfnative_dbg.live.stock_streams import StockStreams
+from tfnative_dbg.live.stock_worker import Gate, StockWorker
 from tfnative_dbg.live.tracebacks import Tracebacks
 from tfnative_dbg.live.worker import Worker
 from tfnative_dbg.recording import metadata
@@ -45,6 +47,7 @@ class Service:
     def __init__(self, folder: Path, pause: bool, max_bytes: int, bearer: str | None) -> None:
         self._folder, self._pause, self._max_bytes, self._bearer = folder, pause, max_bytes, bearer
         self._tracebacks = Tracebacks()
+        self._streams = StockStreams(folder, max_bytes, self._stock_worker)
         self.workers: dict[str, Worker] = {}
         self.changed = threading.Condition()
 
@@ -116,15 +119,19 @@ class Service:
             reply: bytes = worker.exchange(header, pieces)
             return reply
 
-    def SendEvents(self, events: Iterator[Any], context: Any) -> Iterator[Any]:
+    def _stock_worker(self, host: str, gates: set[Gate]) -> StockWorker:
         def make(path: Path) -> Worker:
-            return StockWorker(path, self._pause, self._max_bytes, _host(context), self._tracebacks)
+            part = StockPart(path, self._max_bytes, host, self._tracebacks)
+            return StockWorker(part, self._pause, self._max_bytes, gates)
 
-        # A client ends its stream by exiting.
+        self._adopt({"level": "full"})
+        worker: StockWorker = self._worker(uuid.uuid4().hex, make)
+        return worker
+
+    def SendEvents(self, events: Iterator[Any], context: Any) -> Iterator[Any]:
+        # A client may end its stream by exiting.
         with self._guarded(context), contextlib.suppress(grpc.RpcError):
-            worker = self._worker(uuid.uuid4().hex, make)
-            self._adopt({"level": "full"})
-            yield from worker.replies(events, context.is_active)
+            yield from self._streams.replies(events, _host(context), context.is_active)
 
     def SendTracebacks(self, traceback: Any, context: Any) -> Any:
         with self._guarded(context):

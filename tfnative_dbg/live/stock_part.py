@@ -51,11 +51,13 @@ def _described(arrival: Arrival, stored: Path) -> dict[str, Any] | None:
 
 class StockPart:
     def __init__(self, folder: Path, max_bytes: int, host: str, tracebacks: Tracebacks) -> None:
-        self._folder, self._host, self._tracebacks = folder, host, tracebacks
+        (folder / values.FOLDER).mkdir(parents=True)
+        self.folder, self._host, self._tracebacks = folder, host, tracebacks
         size = min(max_bytes, _LARGEST_FILES)
         self.table, self._ring = TableWriter(folder, size // 4), RingWriter(folder, size * 3 // 4)
         self.table.append(record(Type.FUNCTION, id=1), {"name": "Session.run"})
-        self._describe_process(closed=False)
+        # No client says when it has ended, and each of its runs is whole.
+        metadata.write(folder / metadata.PROCESS, {"host": host, "closed": True, "client": "stock"})
         # Each op of the graph: its type, and its inputs as name:slot.
         self.ops: dict[str, tuple[str, list[str]]] = {}
         self._nodes: dict[tuple[str, ...], tuple[int | None, Records]] = {}
@@ -64,10 +66,6 @@ class StockPart:
         # Of this run: each name:slot's last record, and what each node's last call has had.
         self.latest: dict[str, Records] = {}
         self._running: dict[str, tuple[int, set[tuple[int, str]]]] = {}
-
-    def _describe_process(self, closed: bool) -> None:
-        process = {"host": self._host, "closed": closed, "client": "stock"}
-        metadata.write(self._folder / metadata.PROCESS, process)
 
     def _is_new(self, text: str) -> bool:
         is_new = text not in self._said and len(self._said) < 1000
@@ -142,7 +140,7 @@ class StockPart:
         if is_new := not call or (arrival.slot, arrival.debug_op) in had:
             self._calls += 1
             call, had = self._running[arrival.node] = self._calls, set()
-        fields = _described(arrival, values.path_of(self._folder, call, Role.OUTPUT, arrival.slot))
+        fields = _described(arrival, values.path_of(self.folder, call, Role.OUTPUT, arrival.slot))
         if fields is None:
             self.note(f"what {arrival.debug_op} sent")
             return None
@@ -181,6 +179,5 @@ class StockPart:
         return found
 
     def close(self) -> None:
-        self._describe_process(closed=True)
         self.table.close()
         self._ring.close()

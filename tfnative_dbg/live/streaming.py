@@ -14,6 +14,7 @@ from tfnative_dbg.environment import settings
 FOLDER = "stream"
 SECONDS_TO_FINISH = 30
 _SECONDS_TO_START = 5
+_QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0", "GRPC_VERBOSITY": "NONE"}
 
 
 def start_sender(part: Path, addresses: Sequence[str]) -> "subprocess.Popen[bytes]":
@@ -22,7 +23,7 @@ def start_sender(part: Path, addresses: Sequence[str]) -> "subprocess.Popen[byte
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         cwd=part,
-        env=settings.helper_environment() | {"TF_CPP_MIN_LOG_LEVEL": "3", "GRPC_VERBOSITY": "NONE"},
+        env=settings.helper_environment() | _QUIET,
         # It outlives Ctrl-C, to send how the job ended.
         start_new_session=True,
     )

@@ -22,6 +22,7 @@ from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.table import Row
 
 _POLL_SECONDS = 0.2
+_SECONDS_OF_SILENCE = 10
 _LONGEST_PATTERN = 1000
 _MOST_VALUES = 100_000
 _WHERE = (
@@ -75,7 +76,7 @@ class Worker:
         self._changed = threading.Condition()
         self._order, self._number = Order(stops=pause), 1
         self._stop: Stop | None = None
-        self._closed = False
+        self._closed, self._heard = False, time.monotonic()
         self._reading = threading.RLock()
         self._known: Part | None = None
         self._values: deque[tuple[Path, int]] = deque()
@@ -116,7 +117,7 @@ class Worker:
         self._give(Order())
 
     def _has_ended(self) -> bool:
-        return self._closed
+        return self._closed or time.monotonic() - self._heard > _SECONDS_OF_SILENCE
 
     def _wait_until(self, done: Callable[[], object], timeout: float | None) -> None:
         end = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -162,9 +163,7 @@ class Worker:
         return dataclasses.replace(order, patterns=[pattern, *dict.fromkeys(names)], nodes=nodes)
 
     def _fetch(self, stop: Stop, index: int) -> Path:
-        path = values.path_of(
-            self._folder, *stop._tensors[["call", "role", "slot"]].tolist()[index]
-        )
+        path = values.path_of(self._folder, *values.keys_of(stop._tensors)[index])
         if not path.exists():
             self._ask_for(stop, index)
             self._wait_until(lambda: path.exists() or self._stop is not stop, None)

@@ -1,12 +1,12 @@
 """TensorFlow's GrpcDebugWrapperSession, on the native hook."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tensorflow.python.debug.wrappers import framework
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.live import addresses
-from tfnative_dbg.live.choosing import WatchFn
 from tfnative_dbg.watch.options import Options
 from tfnative_dbg.watch.run import Run
 
@@ -22,7 +22,7 @@ class GrpcDebugWrapperSession(framework.NonInteractiveDebugWrapperSession):  # t
         self,
         sess: Any,
         grpc_debug_server_addresses: str | list[str],
-        watch_fn: WatchFn | None = None,
+        watch_fn: Callable[[Any, Any], Any] | None = None,
         thread_name_filter: str | None = None,
         log_usage: bool = True,
     ) -> None:

@@ -21,6 +21,11 @@ def path_of(part: Path, call: int, role: int, slot: int) -> Path:
     return part / FOLDER / f"{int(call)}-{int(role)}-{int(slot)}.npy"
 
 
+def keys_of(tensors: NDArray[Any]) -> list[tuple[int, int, int]]:
+    """The call, the role and the slot of each record."""
+    return list(tensors[["call", "role", "slot"]].tolist())
+
+
 def load(path: Path) -> NDArray[Any]:
     """Mapped, so that a slice of a large one reads little. A bfloat16 stays two bytes."""
     try:
