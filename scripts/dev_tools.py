@@ -7,7 +7,6 @@ from tfnative_dbg.environment.toolchain import Tool
 
 CLANG_FORMAT = Tool("clang-format", "CLANG_FORMAT", "bin/clang-format", ("clang-format ==18.1.8",))
 BUILDIFIER = Tool("buildifier", "BUILDIFIER", "bin/buildifier", ("buildifier ==8.5.1",))
-NPM = Tool("npm", "NPM", "bin/npm", ("nodejs 22.*",))
 
 if __name__ == "__main__":
     program = {tool.name: tool for tool in (CLANG_FORMAT, BUILDIFIER)}[sys.argv[1]].require()

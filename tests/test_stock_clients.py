@@ -28,7 +28,9 @@ def _model():
 @pytest.mark.fresh
 def test_the_stock_wrapper():
     fed, loss = _model()
-    both = framework.WatchOptions(["DebugIdentity", "DebugNumericSummary"])
+    both = framework.WatchOptions(
+        ["DebugIdentity", "DebugNumericSummary"], tolerate_debug_op_creation_failures=True
+    )
     with dbg.serve() as server:
         session = grpc_wrapper.GrpcDebugWrapperSession(
             tf.compat.v1.Session(), server.address, lambda *_: both
@@ -73,7 +75,7 @@ def test_stepping_the_stock_tensorboard_wrapper():
         assert worker.wait(60).step == 1
         assert worker.continue_steps(2, 60).step == 3
         stop = worker.continue_until("inf", "logged", 60)
-        assert (stop.step, stop.python.text[-6:]) == (5, "# born"), stop
+        assert (stop.step, stop.python.text[-6:]) == (5, "# born")
         assert stop.outputs[0].value().tolist() == [0, -np.inf]
         assert all(each.value().tolist() == [1, 0] for each in stop.inputs)
         worker.resume()

@@ -19,6 +19,7 @@ from tfnative_dbg.cli import (
     run,
     serve,
     status,
+    ui,
     which,
 )
 from tfnative_dbg.errors import Error, notice
@@ -47,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
         "fuzz": fuzz,
         "serve": serve,
         "export": export,
+        "ui": ui,
         "bazelrc": bazelrc,
     }
     for name, module in modules.items():

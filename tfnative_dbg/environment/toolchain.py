@@ -101,5 +101,6 @@ CLANG = Tool(
 )
 GDB = Tool("gdb", "TFNDBG_GDB", "bin/gdb", ("gdb 17.*", "python 3.11.*"))
 LLDB = Tool("lldb", "TFNDBG_LLDB", "bin/lldb", ("lldb ==18.1.8", "python 3.11.*"))
+NODE = Tool("node", "TFNDBG_NODE", "bin/node", ("nodejs 22.*",))
 
-TOOLS = {tool.name: tool for tool in (BAZEL, CLANG, GDB, LLDB)}
+TOOLS = {tool.name: tool for tool in (BAZEL, CLANG, GDB, LLDB, NODE)}

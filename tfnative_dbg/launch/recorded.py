@@ -16,11 +16,11 @@ SHOWN_TENSORS = 20
 _TICK_SECONDS = 0.1
 
 
-def new_folder() -> Path:
-    last = max((int(run.name) for run in RUNS.glob("*") if run.name.isdecimal()), default=0)
-    folders = (RUNS / f"{number:04}" for number in itertools.count(last + 1))
+def new_folder(runs: Path = RUNS) -> Path:
+    last = max((int(run.name) for run in runs.glob("*") if run.name.isdecimal()), default=0)
+    folders = (runs / f"{number:04}" for number in itertools.count(last + 1))
     try:
-        RUNS.mkdir(exist_ok=True)
+        runs.mkdir(parents=True, exist_ok=True)
         while True:
             try:
                 (folder := next(folders)).mkdir()
@@ -28,7 +28,7 @@ def new_folder() -> Path:
                 continue
             return folder
     except OSError as error:
-        raise Error(f"cannot record in {RUNS}: {error.strerror}", "use --out DIR") from error
+        raise Error(f"cannot record in {runs}: {error.strerror}", "name another folder") from error
 
 
 def run_recorded(

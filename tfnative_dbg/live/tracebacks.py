@@ -27,11 +27,10 @@ class Tracebacks:
                 if is_users(texts.get(trace.file_id, ""))
             )
             if trace := next(traces, None):
-                file, function, text = (
-                    texts.get(i, "")[:1000]
-                    for i in (trace.file_id, trace.function_id, trace.line_id)
+                file, function = (
+                    texts.get(i, "")[:1000] for i in (trace.file_id, trace.function_id)
                 )
-                lines[entry.name] = Line(file, trace.lineno, function, text.strip())
+                lines[entry.name] = Line(file, trace.lineno, function, "")
         with self._lock:
             self._graphs.appendleft((host, lines))
 
@@ -46,7 +45,16 @@ class Tracebacks:
     def lines(self, host: str, names: Collection[str]) -> Mapping[str, Line]:
         with self._lock:
             ours = [lines for sender, lines in self._graphs if sender == host]
-        return max(ours, key=lambda lines: sum(name in lines for name in names), default={})
+        best = max(ours, key=lambda lines: sum(name in lines for name in names), default={})
+        # A traceback has "none" for a line's text.
+        files = {line.file for line in best.values()}
+        texts = {
+            file: dict(enumerate((self.source(host, file) or "").split("\n"), 1)) for file in files
+        }
+        return {
+            name: line._replace(text=texts[line.file].get(line.line, "").strip()[:1000])
+            for name, line in best.items()
+        }
 
     def source(self, host: str, file: str) -> str | None:
         return self._sources.get((host, file))

@@ -71,12 +71,14 @@ def _first_names(name: str) -> Iterator[str]:
 
 class Graphs:
     def __init__(self) -> None:
+        self.descriptions = 0
         self._unparsed: list[str] = []
         self._graphs: dict[str, dict[str, Written]] = {}
         self._behind: dict[str, list[str]] = {}
 
     def add(self, description: str) -> None:
         self._unparsed.append(description)
+        self.descriptions += 1
 
     def _parse(self) -> None:
         for description in map(json.loads, self._unparsed):

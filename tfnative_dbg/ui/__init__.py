@@ -1,0 +1,1 @@
+"""The TensorBoard tab's server side. Its routes are private, and web/ is their only client."""

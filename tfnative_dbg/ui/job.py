@@ -1,0 +1,69 @@
+"""One part of a recording, kept in memory and up to date for the tab."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tfnative_dbg.hangs.processes import is_alive
+from tfnative_dbg.live.worker import Stop, Worker
+from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.part import Part
+from tfnative_dbg.ui.history import History
+from tfnative_dbg.ui.nodes import Nodes
+
+# While a job runs, what was slow to make is kept for this many times as long.
+_KEPT_RATIO = 10
+
+
+class Job:
+    """But for `history` and `worker`, it is used with `lock` held."""
+
+    def __init__(self, path: Path, worker: Worker | None) -> None:
+        self.path, self.worker, self.lock = path, worker, threading.RLock()
+        self._folder = Folder(path.parent)
+        self.part = next(part for part in self._folder.parts if part.folder == path)
+        self.nodes = Nodes(lists_unrun=worker is not None)
+        self.history = History(path)
+        self._made: dict[str, tuple[str, float, Any]] = {}
+        self._first_reading = self.moment()
+
+    @property
+    def stop(self) -> Stop | None:
+        return self.worker._stop if self.worker and self.worker.state == "paused" else None
+
+    @property
+    def state(self) -> str:
+        if self.worker:
+            return self.worker.state
+        return "running" if is_alive(self.part.process) and not self._has_ended() else "ended"
+
+    def _has_ended(self) -> bool:
+        return "ended" in metadata.read(self.path.parent)
+
+    def moment(self) -> str:
+        """It changes whenever the job stops, goes on or ends."""
+        return f"{self.state} {self.worker._number if self.worker else self._has_ended()}"
+
+    def refresh(self) -> None:
+        if self.part.table.header is None:
+            self.part = Part(self.path)
+        self.part.refresh()
+        self.nodes.update(self.part)
+
+    def cached(self, name: str, make: Callable[[], Any]) -> Any:
+        moment, start = self.moment(), time.monotonic()
+        then, until, value = self._made.get(name, ("", 0, None))
+        if then != moment or (self.state == "running" and start > until):
+            value, end = make(), time.monotonic()
+            self._made[name] = moment, end + (end - start) * _KEPT_RATIO, value
+        return value
+
+    def folder(self) -> Folder:
+        """All the parts, with their totals as they are now."""
+        if self.state == "ended" and self.moment() == self._first_reading:
+            return self._folder
+        folder: Folder = self.cached("folder", lambda: Folder(self.path.parent))
+        return folder

@@ -1,0 +1,121 @@
+"""The nodes that the tab lists: kernels by name, and the ops that feed them or are to run."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from tfnative_dbg.recording.graphs import Written, producer
+from tfnative_dbg.recording.names import function_name
+from tfnative_dbg.recording.node import Node, PythonLine
+from tfnative_dbg.recording.part import Part
+
+_NEVER_RUN = ("Const", "Identity", "NoOp", "Placeholder")
+_UNLISTED = ("NoOp", "_Retval", "_DeviceRetval", "_EagerConst")
+
+
+@dataclasses.dataclass
+class Entry:
+    """The traces of one function share their entries."""
+
+    function: str
+    name: str
+    op: str
+    python: PythonLine | None
+    # Each one's entry, and the slot of its output.
+    inputs: list[tuple[int, int]] = dataclasses.field(default_factory=list)
+    kernels: list[int] = dataclasses.field(default_factory=list)
+    # It is still to run, or else only feeds others.
+    is_awaited: bool = False
+
+
+class Nodes:
+    """An entry keeps its number."""
+
+    def __init__(self, lists_unrun: bool) -> None:
+        self._lists_unrun = lists_unrun
+        self.entries: list[Entry] = []
+        self.of_kernel: dict[int, int] = {}
+        self.version = 0
+        self._numbers: dict[tuple[str, str], int] = {}
+        self._seen: set[int] = set()
+        self._graphs = 0
+
+    def _number(self, function: str, name: str, written: Written | None) -> int:
+        if (function, name) not in self._numbers:
+            self._numbers[function, name] = len(self.entries)
+            op, line = (written.op, written.python) if written else ("", None)
+            self.entries.append(Entry(function, name, op, line))
+        return self._numbers[function, name]
+
+    def _add_kernel(self, part: Part, kernel: int, node: Node) -> None:
+        written = part.graphs.written(node)
+        function, name = function_name(node["graph"]) or "graph", node["name"]
+        if node["eager"]:
+            line = written.python
+            place = f"{PurePath(line['file']).name}:{line['line']}/" if line else ""
+            function, name = "eager", place + written.op
+        self.of_kernel[kernel] = self._number(function, name, written)
+        entry = self.entries[self.of_kernel[kernel]]
+        entry.op, entry.python, entry.is_awaited = written.op, written.python, False
+        entry.kernels.append(kernel)
+        entry.inputs = []
+        for source in () if node["eager"] else node.listed("inputs"):
+            if not source.startswith("^"):
+                maker, slot = producer(source), source.partition(":")[2]
+                known = self._numbers.get((function, maker))
+                if known is None:
+                    known = self._number(function, maker, part.graphs.named(node["graph"], maker))
+                entry.inputs.append((known, int(slot) if slot.isdecimal() else 0))
+        # A fused kernel stands for the op that it is shown as.
+        if written.name != name and (key := (function, written.name)) in self._numbers:
+            self.entries[self._numbers[key]].is_awaited = False
+
+    def _add_unrun(self, part: Part) -> None:
+        ops = {(function_name(each.graph), each.name): each for each in part.graphs.ops()}
+        for key in [key for key in ops if key not in self._numbers]:
+            if (written := ops[key]).op not in _NEVER_RUN:
+                entry = self.entries[self._number(*key, written)]
+                makers = ((key[0], each, ops.get((key[0], each))) for each in written.inputs)
+                entry.inputs = [(self._number(*maker), 0) for maker in makers]
+                entry.is_awaited = True
+
+    def update(self, part: Part) -> None:
+        if self._lists_unrun and self._graphs != part.graphs.descriptions:
+            self._graphs = part.graphs.descriptions
+            self._add_unrun(part)
+            self.version += 1
+        if len(self._seen) < len(part.nodes):
+            for kernel, node in [pair for pair in part.nodes.items() if pair[0] not in self._seen]:
+                self._seen.add(kernel)
+                if node["name"] and node["op"] not in _UNLISTED:
+                    self._add_kernel(part, kernel, node)
+            self.version += 1
+
+    def find(self, place: Mapping[str, Any], function: str | None) -> int | None:
+        """For a finding or a hop of its path, which have a node's name but not its number."""
+        name, line = place["node"], place["python"]
+        named = [
+            (entry.function == function, entry.python == line, bool(entry.kernels), -number)
+            for number, entry in enumerate(self.entries)
+            if entry.name == name
+            or (entry.function == "eager" and (entry.op, entry.python) == (place["op"], line))
+        ]
+        return -max(named)[-1] if named else None
+
+    def listed(self) -> dict[str, Any]:
+        """In few bytes, since there may be a hundred thousand."""
+        files: dict[str, int] = {}
+        rows = [
+            [
+                entry.function,
+                entry.name,
+                entry.op,
+                "ran" if entry.kernels else "awaited" if entry.is_awaited else "feeds",
+                files.setdefault(entry.python["file"], len(files)) if entry.python else -1,
+                entry.python["line"] if entry.python else 0,
+                [number for number, _ in entry.inputs],
+            ]
+            for entry in self.entries
+        ]
+        return {"files": list(files), "rows": rows}

@@ -1,0 +1,183 @@
+"""What each route answers. web/api.ts has the shapes."""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from tfnative_dbg.errors import Error
+from tfnative_dbg.findings.finding import Finding, gdb_command
+from tfnative_dbg.live import orders
+from tfnative_dbg.live.orders import Order
+from tfnative_dbg.recording.flights import in_flight
+from tfnative_dbg.recording.names import short_device
+from tfnative_dbg.report import summary
+from tfnative_dbg.report.findings import finding_text, headline
+from tfnative_dbg.ui import slices, tables, tensors, timeline
+from tfnative_dbg.ui.job import Job
+from tfnative_dbg.ui.library import Library
+
+_MOST_FINDINGS, _MOST_PILLS = 50, 200
+# A stop that comes this soon is in the answer to its order.
+_SECONDS_FOR_A_STOP = 0.15
+
+
+def _number(asked: Any, name: str) -> int | None:
+    return int(asked[name]) if asked.get(name) not in (None, "") else None
+
+
+def _jobs(library: Library, _: Any) -> Any:
+    return {"jobs": library.names(), "address": library.server and library.server.address}
+
+
+def _state(job: Job, _: Any) -> Any:
+    moment, state, stop = job.moment(), job.state, job.stop
+    job.refresh()
+    flights = [flight["node"] for flight in in_flight(job.part) if not flight.is_step]
+    if state != "ended" or job.worker:
+        job.history.catch_up()
+    if state == "running":
+        flights = flights or [job.history.last_kernel]
+    bad = job.history.bad_kernels | {
+        k for k, node in job.part.nodes.items() if node.nonfinite_calls
+    }
+    number = job.nodes.of_kernel.get
+    return {
+        "state": state,
+        "moment": moment,
+        "can_step": job.worker is not None,
+        "version": job.nodes.version,
+        "stop": stop
+        and {"node": number(int(stop._key["node"][0])), "op": stop.op, "step": stop.step},
+        "running": [each for each in map(number, flights) if each is not None and not stop],
+        "bad": sorted({each for each in map(number, bad) if each is not None}),
+    }
+
+
+def _nodes(job: Job, _: Any) -> Any:
+    job.refresh()
+    return job.nodes.listed()
+
+
+def _found(job: Job) -> list[Finding]:
+    found: list[Finding] = job.cached("findings", lambda: summary.findings(job.folder()))
+    return found[:_MOST_FINDINGS]
+
+
+def _findings(job: Job, _: Any) -> Any:
+    def described(found: Finding) -> dict[str, Any]:
+        is_here = found["worker"] == job.path.name
+        hops = found["path"] if is_here else []
+        path = [(job.nodes.find(hop, found["function"]), hop["value"]) for hop in hops]
+        return {key: found[key] for key in ("kind", "severity", "step", "worker", "next")} | {
+            "headline": headline(found),
+            "text": finding_text(found).partition("\n")[2],
+            "node": job.nodes.find(found, found["function"]) if is_here else None,
+            "python": found["python"],
+            "path": [{"node": node, "value": value} for node, value in path if node is not None],
+        }
+
+    found = _found(job)
+    job.refresh()
+    # The first click will want them.
+    threading.Thread(target=job.history.catch_up, daemon=True).start()
+    return [*map(described, found)]
+
+
+def _node(job: Job, asked: Any) -> Any:
+    number, index = int(asked["node"]), _number(asked, "finding")
+    found = None if index is None else _found(job)[index]
+    entry, kernel = job.nodes.entries[number], None
+    if entry.kernels:
+        node = job.part.nodes[entry.kernels[-1]]
+        kernel = {
+            "ran_as": node["op"],
+            "device": short_device(node["device"]),
+            "class": node["class"].replace("tensorflow::", ""),
+            "file": node["file"],
+            "gdb": gdb_command(job._folder, entry.op),
+        }
+    described = tensors.of_node(job, number, _number(asked, "step"), found)
+    return described | {"node": number, "kernel": kernel, "sources": entry.inputs}
+
+
+def _health(job: Job, asked: Any) -> Any:
+    numbers = [int(each) for each in asked["nodes"].split(",")[:_MOST_PILLS] if each]
+    return tensors.latest(job, numbers, _number(asked, "step"))
+
+
+def _history(job: Job, asked: Any) -> Any:
+    return tensors.over_steps(job, int(asked["node"]), int(asked["slot"]))
+
+
+def _source(job: Job, asked: Any) -> Any:
+    if (text := job.part.sources.get(asked["file"])) is None:
+        raise Error(f"{asked['file']} was not recorded with this run")
+    return {"file": asked["file"], "lines": text.removesuffix("\n").split("\n")}
+
+
+def _timeline(job: Job, _: Any) -> Any:
+    lanes = job.cached("timeline", lambda: timeline.lanes(job.folder()))
+    for lane in lanes:
+        for call in lane["calls"] if lane["worker"] == job.path.name else ():
+            call["node"] = job.nodes.of_kernel.get(call["kernel"])
+    return lanes
+
+
+def _table(job: Job, asked: Any) -> Any:
+    name = asked["name"]
+    heads, rows = job.cached(f"table {name}", lambda: tables.rows_of(job.folder(), name))
+    return tables.filtered(heads, rows, asked["words"], int(asked["start"]))
+
+
+def _value(library: Library, asked: Any) -> Any:
+    """Without the job's lock, since a large tensor takes a while to come."""
+    return slices.view(tensors.value(library.job(asked["job"]), asked["value"]), asked["slice"])
+
+
+def _order_for(job: Job, asked: Any) -> Order:
+    assert job.worker
+    action = asked["action"]
+    if action == "resume":
+        return Order()
+    if action == "steps":
+        if not 1 <= (count := int(asked["count"])) < 1 << 62:
+            raise Error(f"cannot continue for {count} steps", "use a whole number from 1")
+        return Order(True, steps=count)
+    wanted = orders.condition(str(asked["condition"])) if action == "until" else Order(True)
+    if text := asked.get("pattern"):
+        return job.worker._at(str(text), wanted)
+    entries = [job.nodes.entries[number] for number in asked.get("nodes", ())]
+    # A name that no node has keeps the order to the listed kernels.
+    names = [each.name for each in entries if not each.kernels] or [" "] * bool(entries)
+    kernels = [kernel for each in entries for kernel in each.kernels]
+    return dataclasses.replace(wanted, patterns=names, nodes=kernels)
+
+
+def order(library: Library, asked: Any) -> Any:
+    job = library.job(asked["job"])
+    if not job.worker or job.state == "ended":
+        raise Error("only a live job can be stepped")
+    with job.lock:
+        wanted = _order_for(job, asked)
+    job.worker._give(wanted)
+    with contextlib.suppress(TimeoutError):
+        job.worker.wait(_SECONDS_FOR_A_STOP * wanted.stops)
+    with job.lock:
+        return _state(job, asked)
+
+
+def _for_job(route: Callable[[Job, Any], Any]) -> Callable[[Library, Any], Any]:
+    def answer(library: Library, asked: Any) -> Any:
+        job = library.job(asked["job"])
+        with job.lock:
+            return route(job, asked)
+
+    return answer
+
+
+READING: dict[str, Callable[[Library, Any], Any]] = {"jobs": _jobs, "value": _value} | {
+    route.__name__[1:]: _for_job(route)
+    for route in (_state, _nodes, _findings, _node, _health, _history, _source, _timeline, _table)
+}

@@ -1,0 +1,144 @@
+"""A node's tensors at one call: their health, their history, and where their values are."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfnative_dbg.errors import Error
+from tfnative_dbg.findings.finding import tensor
+from tfnative_dbg.recording import values
+from tfnative_dbg.recording.columns import health_table
+from tfnative_dbg.recording.layout import Records, Role
+from tfnative_dbg.ui.job import Job
+from tfnative_dbg.ui.nodes import Entry
+
+_MOST_POINTS = 2000
+_MOST_TENSORS = 64
+Tensor = dict[str, Any]
+
+
+def _at(records: Records, step: int | None) -> Records:
+    """Those of the last call in that step, or of all."""
+    records = records if step is None else records[records["step"] == step]
+    return records[records["call"] == records["call"][-1]] if len(records) else records
+
+
+def _described(job: Job, records: Records) -> list[Tensor]:
+    found = []
+    for row, key in zip(health_table(job.part, records), values.keys_of(records), strict=True):
+        stored = values.path_of(job.path, *key).exists()
+        more = {"step": row.step, "value": "stored:{}:{}:{}".format(*key) if stored else None}
+        found.append(tensor(str(row.slot), row) | more)
+    return found
+
+
+def latest(job: Job, numbers: list[int], step: int | None) -> dict[int, Tensor]:
+    """The first output of each entry that has a record."""
+    entries = {number: job.nodes.entries[number].kernels for number in numbers}
+    records = job.history.of([kernel for kernels in entries.values() for kernel in kernels])
+    kernels = records["node"].copy()
+    lasts = {n: _at(records[np.isin(kernels, each)], step)[:1] for n, each in entries.items()}
+    if not (lasts := {number: last for number, last in lasts.items() if len(last)}):
+        return {}
+    return dict(zip(lasts, _described(job, np.concatenate([*lasts.values()])), strict=True))
+
+
+def _from_records(job: Job, entry: Entry, step: int | None) -> dict[str, Any]:
+    call = _at(job.history.of(entry.kernels), step)[:_MOST_TENSORS]
+    sources = [(job.nodes.entries[number].kernels, slot) for number, slot in entry.inputs]
+    made = job.history.of([kernel for kernels, _ in sources[:_MOST_TENSORS] for kernel in kernels])
+    if len(call):
+        made = made[(made["time_ns"] <= call["time_ns"][0]) & (made["step"] == call["step"][0])]
+    names = dict(enumerate(job.part.nodes[entry.kernels[-1]].listed("arguments")))
+    inputs = []
+    for index, (kernels, slot) in enumerate(sources[:_MOST_TENSORS] if len(call) else ()):
+        last = made[np.isin(made["node"], kernels) & (made["slot"] == slot)][-1:]
+        unknown = {"dtype": "", "shape": None, "health": None, "not_inspected": "not recorded"}
+        inputs.append(
+            (_described(job, last) or [unknown])[0] | {"name": names.get(index, str(index))}
+        )
+    at = int(call["step"][0]) if len(call) else None
+    return {"inputs": inputs, "outputs": _described(job, call), "step": at}
+
+
+def _from_stop(job: Job, stop: Any) -> dict[str, Any]:
+    call = int(stop._key["call"][0])
+    return {
+        side: [
+            each | {"value": None if each.not_inspected else f"paused:{call}:{role}:{index}"}
+            for index, each in enumerate(stop[side])
+        ]
+        for role, side in enumerate(("outputs", "inputs"))
+    } | {"step": stop.step}
+
+
+def _from_finding(job: Job, found: Mapping[str, Any]) -> dict[str, Any]:
+    call = found["saved"]["folder"].rpartition("-")[2] if found["saved"] else None
+
+    def saved(slot: int, each: Tensor) -> Tensor:
+        is_saved = each["health"] and (job.path / f"call-{call}/input-{slot}.pb").exists()
+        return each | {"value": f"saved:{call}:{Role.INPUT:d}:{slot}" if is_saved else None}
+
+    inputs = [saved(*each) for each in enumerate(found["inputs"])]
+    return {"inputs": inputs, "outputs": found["outputs"], "step": found["step"]}
+
+
+def of_node(job: Job, number: int, step: int | None, found: Mapping[str, Any] | None) -> Any:
+    entry, stop = job.nodes.entries[number], job.stop
+    if stop and int(stop._key["node"][0]) in entry.kernels and step in (None, stop.step):
+        return _from_stop(job, stop)
+    if found and (found["inputs"] or found["outputs"]):
+        return _from_finding(job, found)
+    if not entry.kernels:
+        return {"inputs": [], "outputs": [], "step": None}
+    return _from_records(job, entry, step)
+
+
+def _saved_input(path: Path) -> NDArray[Any]:
+    try:
+        import tensorflow as tf
+        from tensorflow.core.framework.tensor_pb2 import TensorProto
+    except ModuleNotFoundError as error:
+        raise Error("a saved input is read with TensorFlow", "install it") from error
+    array: NDArray[Any] = tf.make_ndarray(TensorProto.FromString(path.read_bytes()))
+    return array.view("V2") if array.dtype.name == "bfloat16" else array
+
+
+def value(job: Job, reference: str) -> NDArray[Any]:
+    kind, *numbers = reference.split(":")
+    call, role, slot = map(int, numbers)
+    if kind == "paused":
+        if not (stop := job.stop) or stop._key["call"][0] != call:
+            raise Error("the job has gone on, and the value with it", "continue to the node again")
+        return values.load(stop[("outputs", "inputs")[role]][slot]._fetch())
+    if kind == "saved":
+        return _saved_input(job.path / f"call-{call}/input-{slot}.pb")
+    return values.load(values.path_of(job.path, call, role, slot))
+
+
+def over_steps(job: Job, number: int, slot: int) -> dict[str, Any]:
+    """Where there are too many calls to draw, a point stands for several."""
+    records = job.history.of(job.nodes.entries[number].kernels)
+    records = records[(records["slot"] == slot) & (records["unread"] == 0)]
+    if not (count := len(records)):
+        return {"calls": 0}
+    starts = np.arange(0, count, -(-count // _MOST_POINTS))
+    steps, finite = records["step"], records["negative"] + records["zero"] + records["positive"]
+    by_step = bool((np.diff(steps) > 0).all())
+    with np.errstate(all="ignore"):
+        sums = np.add.reduceat(np.where(finite, records["mean"] * finite, 0), starts)
+        mean = sums / np.add.reduceat(finite, starts)
+    series = {
+        "x": (steps if by_step else np.arange(1, count + 1))[starts],
+        "steps": steps[starts],
+        "mean": mean,
+        "min": np.minimum.reduceat(records["min"], starts),
+        "max": np.maximum.reduceat(records["max"], starts),
+        "nan": np.add.reduceat(records["nan"], starts),
+        "inf": np.add.reduceat(records["neg_inf"] + records["pos_inf"], starts),
+    }
+    about = {"calls": count, "axis": "step" if by_step else "call"}
+    return about | {name: each.tolist() for name, each in series.items()}

@@ -1,0 +1,54 @@
+"""The last kernels of each thread and worker, and those that never finished."""
+
+from typing import Any
+
+import numpy as np
+
+from tfnative_dbg.recording.flights import in_flight
+from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.layout import RECORDS, Records, Type
+from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.placements import is_plumbing
+
+_CALLS_IN_A_LANE = 100
+_MOST_LANES = 200
+
+
+def _last_of_each_thread(calls: Records) -> Records:
+    order = np.lexsort((calls["time_ns"], calls["thread"]))
+    threads = calls["thread"][order]
+    from_end = np.searchsorted(threads, threads, "right") - np.arange(len(order))
+    return calls[order[from_end <= _CALLS_IN_A_LANE]]
+
+
+def _lanes(part: Part) -> list[dict[str, Any]]:
+    plumbing = [number for number, node in part.nodes.items() if is_plumbing(node)]
+    pieces = [
+        _last_of_each_thread(batch[~np.isin(batch["node"], plumbing)])
+        for batch in part.ring.batches(Type.CALL)
+    ]
+    calls = _last_of_each_thread(np.concatenate([np.empty(0, RECORDS[Type.CALL]), *pieces]))
+    spans = calls[["thread", "node", "time_ns", "duration_ns", "step", "status"]].tolist()
+    spans += [
+        (flight["thread"], flight["node"], flight["time_ns"], None, flight["step"], 0)
+        for flight in in_flight(part)
+        if not flight.is_step
+    ]
+    threads: dict[int, list[dict[str, Any]]] = {}
+    for thread, kernel, start, duration, step, status in spans:
+        node = part.nodes[kernel]
+        about = {"kernel": kernel, "op": node.op, "name": node["name"], "step": step}
+        when = {"start": start + part.clock_offset, "duration": duration, "failed": bool(status)}
+        threads.setdefault(thread, []).append(about | when)
+    return [{"worker": part.name, "thread": key, "calls": each} for key, each in threads.items()]
+
+
+def lanes(folder: Folder) -> list[dict[str, Any]]:
+    """Times are in nanoseconds from the start of the last kernel, which a page's numbers hold."""
+    found = [lane for part in folder.parts for lane in _lanes(part)]
+    found = sorted(found, key=lambda lane: -lane["calls"][-1]["start"])[:_MOST_LANES]
+    calls = [call for lane in found for call in lane["calls"]]
+    last = max((call["start"] for call in calls), default=0)
+    for call in calls:
+        call["start"] -= last
+    return sorted(found, key=lambda lane: (lane["worker"], lane["thread"]))

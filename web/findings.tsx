@@ -1,0 +1,42 @@
+import { Copy } from "./copy";
+import { counted } from "./format";
+import { useSession } from "./session";
+
+export function Banner() {
+  const { findings, focus, openFinding, showTab } = useSession();
+  const index = focus.finding ?? 0;
+  if (!findings[index]) return null;
+  return (
+    <div class={`banner ${findings[index].severity}-finding`}>
+      <button type="button" class="link headline" onClick={() => openFinding(index)}>
+        {findings[index].headline}
+      </button>
+      <button type="button" class="link" onClick={() => showTab("Findings")}>
+        {findings.length > 1 ? `all ${counted(findings.length, "finding")}` : "in full"}
+      </button>
+    </div>
+  );
+}
+
+export function Findings() {
+  const { job, findings, openFinding } = useSession();
+  if (!findings.length) return <p class="empty">Nothing was found.</p>;
+  return (
+    <div class="scrolls findings">
+      {findings.map(({ headline, text, worker }, index) => {
+        const end = text.lastIndexOf("next: ");
+        const next = text.slice(end + "next: ".length).trim();
+        return (
+          <article key={headline + text}>
+            <button type="button" class="link headline" onClick={() => openFinding(index)}>
+              {headline}
+            </button>
+            {worker && !job.endsWith(worker) && ` in ${worker}`}
+            <pre>{text.slice(0, end)}</pre>
+            {next.startsWith("tfndbg ") ? <Copy text={next} /> : <p>Next: {next}</p>}
+          </article>
+        );
+      })}
+    </div>
+  );
+}
