@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import tfnative_dbg as dbg
 from tfnative_dbg.ui import slices
 
-_VALUES = st.sampled_from([np.nan, np.inf, -np.inf, 0, 1, -2.5, 1e30])
+_VALUES = st.sampled_from([np.nan, np.inf, -np.inf, 0, 1, -2.5, 2.0**100])
 
 
 @given(

@@ -105,6 +105,22 @@ def test_each_way_of_going_on():
 
 
 @pytest.mark.fresh
+def test_a_logarithm_is_not_overtaken_by_its_gradient():
+    @tf.function
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            # This holds the logarithm back, and not its gradient.
+            with tf.control_dependencies([tf.random.normal([1000, 1000])]):
+                y = tf.math.log(x)
+        return y, tape.gradient(y, x)
+
+    with _in_a_thread(lambda: [slope(tf.constant([n])) for n in (2.0, 1.0, 0.0)]) as worker:
+        stop = worker.continue_until("inf", timeout=60)
+        assert (stop.op, stop.step) == ("Log", 3)
+
+
+@pytest.mark.fresh
 def test_a_pause_holds_every_thread():
     one, counts, done = tf.constant(1.0), {}, threading.Event()
 

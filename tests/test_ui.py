@@ -40,9 +40,10 @@ def runs(tmp_path_factory):
     text = f"""
         import runpy, tensorflow as tf
         runpy.run_path({str(DIGITS)!r})
-        tf.print({MARKUP!r}, output_stream="log:warning")  # {MARKUP}
-    """.replace("\n", "\r\n")
+        tf.print({MARKUP!r}, output_stream=tf.compat.v1.logging.warning)  # {MARKUP}
+    """
     train = script(folder.parent, text, "träin me.py")
+    train.write_bytes(b"\xef\xbb\xbf" + train.read_bytes().replace(b"\n", b"\r\n"))
     probe = ["--debug", "Log", "--printf", f"cwise_ops_common.h:{unary_op_line()}=n={{inp.dims()}}"]
     tfndbg("run", "--watch", "full", *probe, "--out", folder / "nan", train)
     crash = DATA / "cases/crash_unbatch.py"
@@ -105,7 +106,7 @@ def test_walk_through_a_healthy_regression(browser, tmp_path):
             tab.enter("Condition", "mean is high")
             expect(tab("[role=alert]")).to_contain_text("is not a condition")
             tab.button("Continue").click()
-            assert job.communicate(timeout=100)[0] == f"{loss}\n"
+            assert float(job.communicate(timeout=100)[0]) == float(loss)
             expect(tab(".status")).to_have_text("Ended")
             expect(tab(".summary")).to_contain_text("80 calls")
 

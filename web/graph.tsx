@@ -12,6 +12,10 @@ const AT_A_TIME = 8;
 type Point = { x: number; y: number };
 type Side = "inputs" | "consumers";
 
+function shortName({ name, op }: Node): string {
+  return lastPart(name) === op ? name.split("/").slice(-2).join("/") : lastPart(name);
+}
+
 function layout(shown: Node[], path: Finding["path"]) {
   const graph = new dagre.graphlib.Graph();
   graph.setGraph({ rankdir: "LR", nodesep: 14, ranksep: 52, marginx: 22, marginy: 14 });
@@ -142,7 +146,7 @@ export function Graph() {
               onClick={() => look({ node: node.id })}
             >
               <b>{node.op || "input"}</b>
-              <span class="faint">{lastPart(node.name)}</span>
+              {node.name !== node.op && <span class="faint">{shortName(node)}</span>}
               {health?.[node.id]?.health && <Pill tensor={health[node.id]} />}
             </button>
             {remark(node.id) && <span class="remark">{remark(node.id)}</span>}

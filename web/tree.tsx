@@ -149,7 +149,9 @@ export function Tree() {
         onInput={(event) => [setWords(event.currentTarget.value.trim()), setOpened({})]}
         onKeyDown={(event) => {
           if (event.key !== "Enter" && event.key !== "ArrowDown") return;
-          visit(items.find((item) => item.node));
+          // The shortest name is the nearest match.
+          const length = (item: Item) => item.node?.name.length ?? Infinity;
+          visit(items.toSorted((a, b) => length(a) - length(b))[0]);
           list.current?.focus();
         }}
       />

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfnative_dbg.live import wire
+from tfnative_dbg.live.orders import NO_NAME
 from tfnative_dbg.live.wire import Piece
 from tfnative_dbg.live.worker import Stop, Worker
 from tfnative_dbg.recording import values
@@ -29,6 +30,7 @@ class MirroredWorker(Worker):
         self._wanted = self._told_wanted = 0
         self._sizes: dict[Path, int] = {}
         self._arriving: Path | None = None
+        self._stopped_in: tuple[object, ...] = ()
 
     def _ask_for(self, stop: Stop, index: int) -> None:
         with self._changed:
@@ -79,7 +81,28 @@ class MirroredWorker(Worker):
             data, size = bytes.fromhex(packed), RECORDS[Type.CALL].itemsize
             key = np.frombuffer(data[:size], RECORDS[Type.CALL])
             self._wanted = 0
-            self._stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
+            stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
+            if logarithms := self._overtaken_logarithms(stop):
+                self._give(dataclasses.replace(self._order, patterns=[NO_NAME], nodes=logarithms))
+            else:
+                self._stop, self._stopped_in = stop, (stop.function, stop.step)
+
+    def _overtaken_logarithms(self, stop: Stop) -> list[int]:
+        """The gradient's 1/x needs no log(x), and may run first. Of a zero, both are infinite."""
+        order, health = self._order, stop.inputs and stop.inputs[0].health
+        is_first = order.measure in ("inf", "nonfinite") and not order.patterns
+        is_first &= self._stopped_in != (stop.function, stop.step)
+        if not (is_first and stop.gradient_of == "Log" and health and health.zero):
+            return []
+        with self._reading:
+            nodes = self._part().nodes
+            gradient = nodes[int(stop._key["node"][0])]
+            wanted = "Log", gradient["graph"], gradient.listed("inputs")[:1]
+            return [
+                number
+                for number, node in nodes.items()
+                if (node.op, node["graph"], node.listed("inputs")[:1]) == wanted and not node["eager"]
+            ]
 
     def exchange(self, header: Mapping[str, Any], pieces: Sequence[Piece]) -> bytes:
         """Raises ValueError, or OverflowError for what is too large."""

@@ -10,6 +10,8 @@ from tfnative_dbg.errors import Error
 
 # In the order of Measure, in native/hook/control.h.
 MEASURES = ("", "nan", "inf", "nonfinite", "min", "max", "mean", "std")
+# As the only pattern, it keeps an order to the listed kernels.
+NO_NAME = " "
 _BOUNDED = re.compile(r"(min|max|mean|std)\s*([<>])\s*(\S+)")
 
 

@@ -149,8 +149,7 @@ def _order_for(job: Job, asked: Any) -> Order:
     if text := asked.get("pattern"):
         return job.worker._at(str(text), wanted)
     entries = [job.nodes.entries[number] for number in asked.get("nodes", ())]
-    # A name that no node has keeps the order to the listed kernels.
-    names = [each.name for each in entries if not each.kernels] or [" "] * bool(entries)
+    names = [each.name for each in entries if not each.kernels] or [orders.NO_NAME] * bool(entries)
     kernels = [kernel for each in entries for kernel in each.kernels]
     return dataclasses.replace(wanted, patterns=names, nodes=kernels)
 
