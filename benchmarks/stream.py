@@ -71,7 +71,9 @@ def _streamed(step: Step, address: str, **options: Any) -> Iterator[Step]:
 def _workloads(address: str) -> None:
     for title, make in WORKLOADS.items():
         step = make()
-        print(f"{title}: {_ratio(step, partial(_streamed, step, address)):.2f}x", flush=True)
+        for level in ("full", "check"):
+            ratio = _ratio(step, partial(_streamed, step, address, level=level))
+            print(f"{title}, {level}: {ratio:.2f}x", flush=True)
 
 
 def _v1_training() -> Any:

@@ -8,7 +8,7 @@ import shutil
 from playwright.sync_api import expect, sync_playwright
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-expect.set_options(timeout=int(os.environ.get("TMO",60_000)))
+expect.set_options(timeout=60_000)
 
 
 @contextlib.contextmanager

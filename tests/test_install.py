@@ -3,6 +3,7 @@
 import shutil
 import sys
 import sysconfig
+import zipfile
 from pathlib import Path
 
 from commands import BIN, DATA, ROOT, report, run, script, stop_cached_bazel, swapped_calls
@@ -44,7 +45,21 @@ def test_from_a_git_url(tmp_path):
     stop_cached_bazel(installed / "python")
 
     assert ran.stdout == "0.0\n"
+    [bundle] = installed.parent.glob("lib/*/site-packages/tfnative_dbg/ui/bundle.js")
+    assert "Permission is hereby granted" in bundle.read_text()
     assert swapped_calls(tmp_path / "tfndbg-runs/0001") == {"Log": 1}
+
+
+def test_a_wheel_is_built_where_node_fails(tmp_path):
+    source, variables = (
+        _snapshot(tmp_path / "source"),
+        {"TFNDBG_CACHE": tmp_path, "TFNDBG_OFFLINE": 1},
+    )
+    built = run(BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, source, **variables)
+    assert "the TensorBoard tab is left for its first use" in built.stderr
+    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    assert "tfnative_dbg/_workspace/web/index.tsx" in names
+    assert "tfnative_dbg/ui/bundle.js" not in names
 
 
 def test_from_a_wheel_with_a_copied_cache_offline_in_awkward_paths(tmp_path):

@@ -43,6 +43,20 @@ def test_format_1_opens_whole(stored):
     assert not any("cut short" in spot for spot in summary["not_inspected"])
 
 
+def test_a_servers_format_1_opens_whole(tmp_path):
+    """It has a part from our own sender, and one from a stock client."""
+    with tarfile.open(DATA / "served-format-1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    recording = dbg.open(tmp_path)
+    ours, stock = recording.history("Log")
+    assert recording.value(ours).tolist() == [0, float("-inf")] and ours.worker != stock.worker
+    assert recording.value(stock).tolist() == [0, 0, 0]
+    assert recording.value(recording.history("Cast")[0]).tolist() == [1.5, -2]
+    assert "math.log" in "".join(
+        text for p in Folder(tmp_path).parts for text in p.sources.values()
+    )
+
+
 def test_report_imports_no_tensorflow(stored):
     code = "import sys; sys.modules['tensorflow'] = None\n"
     code += "from tfnative_dbg.cli.main import main; main()"

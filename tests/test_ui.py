@@ -1,6 +1,7 @@
 """The TensorBoard tab: in Chromium, against a real TensorBoard and real jobs."""
 
 import json
+import os
 import re
 import signal
 import sys
@@ -113,7 +114,8 @@ def test_walk_through_a_healthy_regression(browser, tmp_path):
 
 def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
     stream = ["--stream", _ask(board, "jobs")["address"], "--out", tmp_path]
-    with started(BIN / "tfndbg", "run", *stream, DIGITS) as job, opened(browser, board) as tab:
+    train = os.path.relpath(DIGITS)
+    with started(BIN / "tfndbg", "run", *stream, train) as job, opened(browser, board) as tab:
         expect(tab(".status")).to_contain_text("Paused after")
         name = _ask(board, "jobs")["jobs"][0]
         resume = {"job": name, "action": "resume"}
@@ -156,7 +158,6 @@ def test_a_finished_recording_opens_on_its_finding(browser, board):
         expect(pill).to_have_attribute("title", re.compile(r"-inf.*\nmean -.*standard deviation"))
         tab.picture("finding")
         # The birth's input was saved with it.
-        tab(".tensor", "in x").click()
         expect(tab(".legend")).to_contain_text("zero")
 
         tab(".line", "tf.exp(").click()
@@ -185,10 +186,25 @@ def test_a_crash_opens_on_its_timeline(browser, board):
     with opened(browser, board) as tab:
         tab.choose("crash")
         expect(tab(".banner")).to_contain_text("in Unbatch")
+        expect(tab(".span b")).to_have_text(["Fill", "Unbatch"])
         expect(tab(".span.unfinished")).to_have_text("Unbatch never ended")
+        assert tab(".span").first.bounding_box()["x"] < tab(".span").last.bounding_box()["x"]
         expect(tab(".lane").last).to_contain_text("thread")
         tab.picture("crash")
         assert tab.button("Step").count() == 0
+
+
+def test_a_hang_of_two_workers_is_followed_from_its_files(browser, board, runs):
+    command = [BIN / "tfndbg", "run", "--join", "--out", runs / "hang", "--hang-after", 1]
+    stuck = DATA / "cases/hang_queue_dequeue.py"
+    with started(*command, stuck), started(*command, stuck), opened(browser, board) as tab:
+        expect(tab("header option", "/hang/")).to_have_count(2)
+        tab.choose("/hang/")
+        expect(tab(".status")).to_contain_text("Running QueueDequeue")
+        expect(tab(".banner")).to_contain_text("QueueDequeue")
+        expect(tab(".span.unfinished", "QueueDequeue")).to_have_count(2)
+        expect(tab(".lane", "process-").first).to_be_visible()
+        tab.picture("hang")
 
 
 def test_only_what_was_recorded_is_served(board, runs):

@@ -79,6 +79,9 @@ export function Graph() {
         +
       </button>
     );
+  // At a stop, a node that is yet to run in this step has the health of an earlier one.
+  const isBehind = ({ id, function: owner }: Node) =>
+    owner === nodes[state.stop?.node ?? -1]?.function && health?.[id]?.step !== state.stop?.step;
   const remark = (id: number) => {
     if (id === state.stop?.node) return "paused";
     if (state.running.includes(id)) return state.state === "ended" ? "never ended" : "running";
@@ -130,6 +133,7 @@ export function Graph() {
               input: selected?.inputs.includes(node.id),
               "on-path": path.some((hop) => hop.node === node.id),
               awaited: node.status !== "ran",
+              behind: focus.step === null && isBehind(node),
             })}
             style={{
               left: `${laid.place(node.id).x - WIDTH / 2}px`,
@@ -146,7 +150,9 @@ export function Graph() {
               onClick={() => look({ node: node.id })}
             >
               <b>{node.op || "input"}</b>
-              {node.name !== node.op && <span class="faint">{shortName(node)}</span>}
+              {node.name !== node.op && node.function !== "eager" && (
+                <span class="faint">{shortName(node)}</span>
+              )}
               {health?.[node.id]?.health && <Pill tensor={health[node.id]} />}
             </button>
             {remark(node.id) && <span class="remark">{remark(node.id)}</span>}

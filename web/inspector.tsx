@@ -37,7 +37,8 @@ interface TensorsProps {
 function Tensors({ node, call, mode, setMode }: TensorsProps) {
   const { nodes, look } = useSession();
   const [chosen, choose] = useState<string>();
-  const opened = chosen ?? (call.outputs.length ? "out 0" : "in 0");
+  const isInputFirst = !call.outputs.length || (!call.outputs[0].value && call.inputs[0]?.value);
+  const opened = chosen ?? (isInputFirst ? "in 0" : "out 0");
   const row = (side: "in" | "out") => (tensor: Tensor, index: number) => {
     const key = `${side} ${index}`;
     const slot = /^\d+$/.test(tensor.name) ? Number(tensor.name) : null;
@@ -117,7 +118,7 @@ export function Inspector() {
         )}
       </div>
       <p class="whose">
-        {node.name} <span class="faint">in {node.function}</span>{" "}
+        {node.function !== "eager" && node.name} <span class="faint">in {node.function}</span>{" "}
         {node.file && (
           <button type="button" class="link" title={node.file} onClick={() => showTab("Source")}>
             {lastPart(node.file)}:{node.line}

@@ -52,12 +52,15 @@ export function Source() {
     <>
       <div class="bar">
         <select
-          aria-label="File" title={file}
+          aria-label="File"
+          title={file}
           value={file}
           onChange={(event) => choose({ file: event.currentTarget.value, at: selected?.id ?? -1 })}
         >
           {[...new Set([...files, file])].map((each) => (
-            <option key={each} value={each}>{each.split("/").slice(-2).join("/")}</option>
+            <option key={each} value={each}>
+              {each.split("/").slice(-2).join("/")}
+            </option>
           ))}
         </select>
         {selected && !selected.file && <span class="faint">This node has no line.</span>}

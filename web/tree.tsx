@@ -135,7 +135,7 @@ export function Tree() {
             !
           </b>
         )}
-        <span class="faint last">{node ? node.op : item.count}</span>
+        <span class="faint last">{node ? node.op !== item.label && node.op : item.count}</span>
       </div>
     );
   };

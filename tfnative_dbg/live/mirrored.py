@@ -101,7 +101,8 @@ class MirroredWorker(Worker):
             return [
                 number
                 for number, node in nodes.items()
-                if (node.op, node["graph"], node.listed("inputs")[:1]) == wanted and not node["eager"]
+                if (node.op, node["graph"], node.listed("inputs")[:1]) == wanted
+                and not node["eager"]
             ]
 
     def exchange(self, header: Mapping[str, Any], pieces: Sequence[Piece]) -> bytes:

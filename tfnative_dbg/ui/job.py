@@ -24,7 +24,7 @@ class Job:
     def __init__(self, path: Path, worker: Worker | None) -> None:
         self.path, self.worker, self.lock = path, worker, threading.RLock()
         self._folder = Folder(path.parent)
-        self.part = next(part for part in self._folder.parts if part.folder == path)
+        self.part = {part.folder: part for part in self._folder.parts}[path]
         self.nodes = Nodes(lists_unrun=worker is not None)
         self.history = History(path)
         self._made: dict[str, tuple[str, float, Any]] = {}

@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ class Plugin(base_plugin.TBPlugin):  # type: ignore[misc]
         self._library = Library(local, getattr(flags, "debugger_port", None))
         host = getattr(flags, "host", None) or "localhost"
         self._is_local = is_loopback(host) and not getattr(flags, "bind_all", False)
+        threading.Thread(target=routes.prepare, args=[self._library], daemon=True).start()
 
     def is_active(self) -> bool:
         return bool(self._library.server or self._library.names())

@@ -62,7 +62,10 @@ def _nodes(job: Job, _: Any) -> Any:
 
 def _found(job: Job) -> list[Finding]:
     found: list[Finding] = job.cached("findings", lambda: summary.findings(job.folder()))
-    return found[:_MOST_FINDINGS]
+    # In the middle of a call, it is too early to say that a bad value did no harm.
+    is_over = job.state == "ended"
+    sure = (f for f in found if is_over or f["kind"] != "nonfinite" or f["severity"] == "error")
+    return [*sure][:_MOST_FINDINGS]
 
 
 def _findings(job: Job, _: Any) -> Any:
@@ -165,6 +168,15 @@ def order(library: Library, asked: Any) -> Any:
         job.worker.wait(_SECONDS_FOR_A_STOP * wanted.stops)
     with job.lock:
         return _state(job, asked)
+
+
+def prepare(library: Library) -> None:
+    """Reads the recording that the tab will open on, while TensorBoard and the browser start."""
+    # The page will get the same error, and show it.
+    with contextlib.suppress(Error, LookupError, ValueError, OSError):
+        asked = {"job": library.names()[0], "name": "placement", "words": "", "start": 0}
+        for route in ("nodes", "findings", "timeline", "table"):
+            READING[route](library, asked)
 
 
 def _for_job(route: Callable[[Job, Any], Any]) -> Callable[[Library, Any], Any]:

@@ -29,11 +29,11 @@ def _lanes(part: Part) -> list[dict[str, Any]]:
     ]
     calls = _last_of_each_thread(np.concatenate([np.empty(0, RECORDS[Type.CALL]), *pieces]))
     spans = calls[["thread", "node", "time_ns", "duration_ns", "step", "status"]].tolist()
-    spans += [
-        (flight["thread"], flight["node"], flight["time_ns"], None, flight["step"], 0)
-        for flight in in_flight(part)
-        if not flight.is_step
-    ]
+    for flight in (each for each in in_flight(part) if not each.is_step):
+        # Its time is from a coarse clock, which lags by some milliseconds.
+        before = calls[(calls["thread"] == flight["thread"]) & (calls["call"] < flight["call"])]
+        start = max([flight["time_ns"], *(before["time_ns"] + 1).tolist()])
+        spans.append((flight["thread"], flight["node"], start, None, flight["step"], 0))
     threads: dict[int, list[dict[str, Any]]] = {}
     for thread, kernel, start, duration, step, status in spans:
         node = part.nodes[kernel]
