@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shutil
 
 from playwright.sync_api import expect, sync_playwright
@@ -38,8 +37,8 @@ class Tab:
         self.frame.get_by_role("tab", name=pane).click()
 
     def choose(self, job):
-        option = self("header option", re.compile(job)).first
-        self.frame.get_by_label("Job").select_option(option.text_content())
+        option = self("header option", job).first
+        self.frame.get_by_label("Job").select_option(option.get_attribute("value"))
 
     def picture(self, name):
         if folder := os.environ.get("TFNDBG_TEST_SCREENSHOTS"):

@@ -85,6 +85,7 @@ def test_each_way_of_going_on():
         product = worker.continue_to("MatMul", 60)
         assert product.python.text.endswith("# fused")
         assert product.outputs[0].value() == product.step**2 + 1
+        assert worker.continue_to("BiasAdd", 60).node == product.node
         assert worker.continue_to(f"test_stepping.py:{product.python.line + 2}", 60).op in (
             "Cumsum",
             "Exp",
@@ -102,6 +103,41 @@ def test_each_way_of_going_on():
                 worker.continue_until(bad)
         with pytest.raises(TimeoutError):
             worker.continue_until("max < -1", timeout=0.5)
+
+
+@pytest.mark.fresh
+def test_a_line_is_not_taken_for_another_with_the_same_op():
+    @tf.function
+    def traced(x):
+        for _ in range(300):
+            x = tf.sin(tf.cumsum(x))  # many
+        return tf.exp(x)  # wanted
+
+    def work():
+        for _ in range(4):
+            traced(tf.sin(tf.exp(tf.ones([1]))))
+
+    with _in_a_thread(work) as worker:
+        worker.continue_steps(1, 60)
+        for comment in ("# wanted", "# wanted", "# many"):
+            stop = worker.continue_to(f"test_stepping.py:{line_of(__file__, comment)}", 60)
+            assert stop.python.text.endswith(comment)
+        assert stop.step == 3
+
+
+@pytest.mark.fresh
+def test_ctrl_c_ends_a_pause():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with dbg.serve(pause=True) as server, dbg.watch(stream=server.address):
+
+        def interrupt():
+            server.wait_for_worker().wait()
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            for _ in range(1000):
+                tf.sin(1.0)
 
 
 @pytest.mark.fresh

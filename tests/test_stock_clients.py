@@ -63,17 +63,19 @@ def test_the_stock_wrapper():
 def test_stepping_the_stock_tensorboard_wrapper():
     fed, loss = _model()
     with dbg.serve(pause=True) as server:
+        fetches = [loss, tf.reshape(fed, [2, 1]) @ tf.reshape(fed, [1, 2])]
         session = grpc_wrapper.TensorBoardDebugWrapperSession(
             tf.compat.v1.Session(), server.address
         )
         job = threading.Thread(
-            target=lambda: [session.run(loss, {fed: [n, -1]}) for n in (5, 4, 3, 2, 1, 7)],
+            target=lambda: [session.run(fetches, {fed: [n, -1]}) for n in (5, 4, 3, 2, 1, 7)],
             daemon=True,
         )
         job.start()
         worker = server.wait_for_worker(60)
         assert worker.wait(60).step == 1
         assert worker.continue_steps(2, 60).step == 3
+        assert worker.continue_to("MatMul", 60).op == "MatMul"
         stop = worker.continue_until("inf", "logged", 60)
         assert (stop.step, stop.python.text[-6:]) == (5, "# born")
         assert stop.outputs[0].value().tolist() == [0, -np.inf]

@@ -166,10 +166,12 @@ def test_a_restarted_server_catches_up(tmp_path):
         tf.sin(1.0)
         server.stop()
         tf.cos(1.0)
-        server = dbg.serve(server.port, out=tmp_path)
-        server.wait_for_worker(60)
+        server = dbg.serve(server.port, out=tmp_path, pause=True)
+        with pytest.raises(TimeoutError):
+            server.wait_for_worker(60).wait(0.5)
+        tf.tan(1.0)
     server.stop()
-    assert [op for op in server.health()["op"] if op[0] != "_"] == ["Sin", "Cos"]
+    assert [op for op in server.health()["op"] if op[0] != "_"] == ["Sin", "Cos", "Tan"]
 
 
 def test_the_commands_with_two_workers_and_a_crash(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import sys
 import urllib.error
@@ -110,6 +111,8 @@ def test_walk_through_a_healthy_regression(browser, tmp_path):
             assert float(job.communicate(timeout=100)[0]) == float(loss)
             expect(tab(".status")).to_have_text("Ended")
             expect(tab(".summary")).to_contain_text("80 calls")
+            tab.page.reload()
+            expect(tab("[role=tab]", "Watched (1)")).to_be_visible()
 
 
 def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
@@ -117,12 +120,20 @@ def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
     train = os.path.relpath(DIGITS)
     with started(BIN / "tfndbg", "run", *stream, train) as job, opened(browser, board) as tab:
         expect(tab(".status")).to_contain_text("Paused after")
-        name = _ask(board, "jobs")["jobs"][0]
+        name, *_ = _ask(board, "jobs")["jobs"]
         resume = {"job": name, "action": "resume"}
         assert _ask(board, "order", resume)[0] == _ask(board, "order", **resume)[0] == 403
         rebound = {"X-XSRF-Protected": "1", "Host": "other.example"}
         assert _ask(board, "order", resume, rebound)[0] == 403
         assert _ask(board, "state", job=name)["state"] == "paused"
+
+        expect(tab("header option").first).to_contain_text("digits.py, paused")
+        tab.enter("Node to continue to", "Conv2d")
+        expect(tab("[role=alert]")).to_contain_text("did you mean Conv2D?")
+        tab.enter("Step count", "1")
+        expect(tab("[role=alert]")).to_contain_text("has counted no step")
+        tab.enter("Step count", "1")
+        expect(tab(".status")).to_contain_text("step 1")
 
         tab.enter("Condition", "inf")
         expect(tab(".status")).to_have_text("Paused after Log, step 2")
@@ -143,10 +154,16 @@ def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
         assert "epoch 3" in job.communicate(timeout=100)[0]
         expect(tab(".banner")).to_contain_text("NaN born in Log")
 
+        # The next job has a recording of its own.
+        with started(sys.executable, DATA / "regression.py", stream[1]):
+            expect(tab(".status")).to_contain_text("Paused after")
+            expect(tab("aside .copy")).to_contain_text("regression.py")
+            assert _ask(board, "findings", job=next(iter(_ask(board, "jobs")["jobs"]))) == []
+
 
 def test_a_finished_recording_opens_on_its_finding(browser, board):
     with opened(browser, board, color_scheme="dark") as tab:
-        tab.choose("nan")
+        tab.choose("/nan/")
         expect(tab("aside h2")).to_have_text("Log")
         expect(tab(".node", "birth")).to_contain_text("Log")
         expect(tab(".node", "first NaN")).to_contain_text("Mul")
@@ -184,7 +201,7 @@ def test_a_finished_recording_opens_on_its_finding(browser, board):
 
 def test_a_crash_opens_on_its_timeline(browser, board):
     with opened(browser, board) as tab:
-        tab.choose("crash")
+        tab.choose("/crash/")
         expect(tab(".banner")).to_contain_text("in Unbatch")
         expect(tab(".span b")).to_have_text(["Fill", "Unbatch"])
         expect(tab(".span.unfinished")).to_have_text("Unbatch never ended")
@@ -192,6 +209,14 @@ def test_a_crash_opens_on_its_timeline(browser, board):
         expect(tab(".lane").last).to_contain_text("thread")
         tab.picture("crash")
         assert tab.button("Step").count() == 0
+
+
+def test_a_damaged_recording_says_so(browser, board, runs):
+    shutil.copytree(runs / "crash", runs / "damaged")
+    os.truncate(next(runs.glob("damaged/*/table.bin")), 300)
+    with opened(browser, board) as tab:
+        tab.choose("damaged")
+        expect(tab("[role=alert]")).to_contain_text("is cut short")
 
 
 def test_a_hang_of_two_workers_is_followed_from_its_files(browser, board, runs):

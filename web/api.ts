@@ -20,8 +20,10 @@ export interface State {
   state: "running" | "paused" | "ended";
   moment: string;
   can_step: boolean;
+  aim: string;
+  is_lost: boolean;
   version: number;
-  stop: { node: Maybe; op: string; step: Maybe } | null;
+  stop: { node: Maybe; op: string; step: Maybe; iteration: Maybe } | null;
   running: number[];
   bad: number[];
 }
@@ -34,12 +36,13 @@ export interface Finding {
   worker: string | null;
   node: Maybe;
   step: Maybe;
+  iteration: Maybe;
   python: { file: string; line: number } | null;
   path: { node: number; value: "nan" | "inf" }[];
 }
 
 export interface Call {
-  kernel: Record<"ran_as" | "device" | "class" | "file" | "gdb", string> | null;
+  kernel: Record<"ran_as" | "device" | "class" | "file" | "merged" | "gdb", string> | null;
   inputs: Tensor[];
   outputs: Tensor[];
   sources: [node: number, slot: number][];
@@ -88,7 +91,7 @@ async function ask<T>(url: string, options?: RequestInit): Promise<T> {
   const reply = await fetch(url, options).catch(() => {
     throw new Error("TensorBoard does not answer");
   });
-  const content = await reply.json();
+  const content = await reply.json().catch(() => ({ error: "TensorBoard failed: see its output" }));
   if (!reply.ok) throw new Error(content.error);
   return content;
 }

@@ -31,10 +31,15 @@ function Waiting({ address }: { address: string | null }) {
 }
 
 export function App() {
-  const { data, error } = useData<{ jobs: string[]; address: string | null }>("jobs", {}, "", 700);
+  const { data, error } = useData<{ jobs: Record<string, string>; address: string | null }>(
+    "jobs",
+    {},
+    "",
+    700,
+  );
   const [chosen, choose] = useState<string>();
   const newest = useRef<string>(undefined);
-  const first = data?.jobs[0];
+  const first = Object.keys(data?.jobs ?? {}).at(0);
   // A live job that has just come is paused, and waits for the user.
   useEffect(() => {
     if (first !== newest.current && (!newest.current || first?.startsWith("live/"))) choose(first);
@@ -45,8 +50,10 @@ export function App() {
   const job = chosen ?? first ?? "";
   const chooser = (
     <select aria-label="Job" value={job} onChange={(event) => choose(event.currentTarget.value)}>
-      {data.jobs.map((name) => (
-        <option key={name}>{name}</option>
+      {Object.entries(data.jobs).map(([name, label]) => (
+        <option key={name} value={name}>
+          {label}
+        </option>
       ))}
       {data.address && <option value="">start a live job…</option>}
     </select>

@@ -86,10 +86,11 @@ export function Status() {
   const { state, nodes, look } = useSession();
   const { stop } = state;
   const node = nodes[stop?.node ?? state.running[0] ?? -1];
+  const turn = stop?.iteration == null ? "" : `, iteration ${stop.iteration}`;
   const words = {
-    paused: `Paused after ${stop?.op}${stop?.step ? `, step ${stop.step}` : ""}`,
-    running: node ? `Running ${node.op}` : "Running",
-    ended: node ? `Ended in ${node.op}` : "Ended",
+    paused: `Paused after ${stop?.op}${stop?.step ? `, step ${stop.step}` : ""}${turn}`,
+    running: ["Running", node?.op, state.aim && `(${state.aim})`].filter(Boolean).join(" "),
+    ended: `${state.is_lost ? "Fell silent" : "Ended"}${node ? ` in ${node.op}` : ""}`,
   };
   return (
     <output class={`status ${state.state}`}>

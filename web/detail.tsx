@@ -97,7 +97,8 @@ interface Props {
 
 export function Detail({ tensor, source, mode, setMode }: Props) {
   const { canStep } = useSession();
-  const shown = (source && mode) || (tensor.value || !source ? "Value" : "History");
+  const shown =
+    (source && mode) || (tensor.value || !tensor.health || !source ? "Value" : "History");
   const remedy = canStep ? "Continue to this node to read it." : "Step a live job to read it.";
   return (
     <>

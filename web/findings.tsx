@@ -3,13 +3,14 @@ import { counted } from "./format";
 import { useSession } from "./session";
 
 export function Banner() {
-  const { findings, focus, openFinding, showTab } = useSession();
+  const { job, findings, focus, openFinding, showTab } = useSession();
   const index = focus.finding ?? 0;
   if (!findings[index]) return null;
   return (
     <div class={`banner ${findings[index].severity}-finding`}>
       <button type="button" class="link headline" onClick={() => openFinding(index)}>
         {findings[index].headline}
+        {!job.endsWith(findings[index].worker ?? "") && `, in ${findings[index].worker}`}
       </button>
       <button type="button" class="link" onClick={() => showTab("Findings")}>
         {findings.length > 1 ? `all ${counted(findings.length, "finding")}` : "in full"}
@@ -19,10 +20,10 @@ export function Banner() {
 }
 
 export function Findings() {
-  const { job, findings, openFinding } = useSession();
-  if (!findings.length) return <p class="empty">Nothing was found.</p>;
+  const { job, findings, blindSpots, openFinding } = useSession();
   return (
     <div class="scrolls findings">
+      {!findings.length && <p class="empty">Nothing was found.</p>}
       {findings.map(({ headline, text, worker }, index) => {
         const end = text.lastIndexOf("next: ");
         const next = text.slice(end + "next: ".length).trim();
@@ -37,6 +38,14 @@ export function Findings() {
           </article>
         );
       })}
+      {blindSpots.length > 0 && (
+        <article>
+          <b>Not inspected</b>
+          {blindSpots.map((spot) => (
+            <p key={spot}>{spot}</p>
+          ))}
+        </article>
+      )}
     </div>
   );
 }

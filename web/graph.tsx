@@ -57,7 +57,8 @@ export function Graph() {
   }, [selected?.id, selected?.status, path.length, focus.finding]);
   const shown = useMemo(() => ids.map((id) => nodes[id]), [ids, nodes]);
   const laid = useMemo(() => shown.length > 0 && layout(shown, path), [shown, path]);
-  const asked = ids.length ? { nodes: ids.join(), step: focus.step } : null;
+  const iteration = finding && finding.step === focus.step ? finding.iteration : null;
+  const asked = ids.length ? { nodes: ids.join(), step: focus.step, iteration } : null;
   const health = useLive<Record<number, Tensor>>("health", asked).data;
   useLayoutEffect(() => {
     box.current?.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "center" });

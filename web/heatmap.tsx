@@ -79,6 +79,7 @@ export function HeatMap({ view }: { view: Reduced }) {
               style={{ background: `linear-gradient(90deg, ${shade(0)}, ${shade(1)})` }}
             />
             {number(top)}
+            {block[0] * block[1] > 1 && ", as means"}
           </>
         )}
         <span class="last readout">{said}</span>

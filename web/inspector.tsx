@@ -125,6 +125,9 @@ export function Inspector() {
           </button>
         )}
       </p>
+      {call?.kernel?.merged && (
+        <p class="whose">Its output is that of one fused kernel, with {call.kernel.merged}.</p>
+      )}
       {error && <p class="error">{error}</p>}
       {call && !call.inputs.length && !call.outputs.length && (
         <p class="faint">{reasons[node.status]}</p>

@@ -9,6 +9,7 @@ import { Inspector } from "./inspector";
 import { type Focus, type Listing, nodesOf, type Session, SessionContext } from "./session";
 import { Tabs } from "./tabs";
 import { Tree } from "./tree";
+import { useWatches } from "./watched";
 
 const NO_FINDINGS: Finding[] = [];
 // In another site's frame, the user could be tricked into a click.
@@ -29,12 +30,14 @@ export function JobView({ job, chooser }: { job: string; chooser: ComponentChild
   const nodes = useMemo(() => listing && nodesOf(listing), [listing]);
   const isRunning = state?.state === "running";
   const found = useData<Finding[]>("findings", asked, state?.moment, isRunning ? 3000 : 0);
+  const blindSpots = useData<string[]>("blind_spots", asked, state?.moment).data ?? [];
   const findings = found.data ?? NO_FINDINGS;
 
   const [focus, setFocus] = useState<Focus>({ node: null, step: null, finding: null });
-  const [watched, setWatched] = useState<number[]>([]);
+  const [watched, toggleWatch] = useWatches(job, nodes);
   const [tab, showTab] = useState("Source");
   const [refusal, setRefusal] = useState("");
+  const lastOrder = useRef("");
   const followsStop = useRef(true);
 
   const openFinding = (index: number) => {
@@ -47,7 +50,11 @@ export function JobView({ job, chooser }: { job: string; chooser: ComponentChild
     // Whoever counts steps is following a tensor, and keeps it in view.
     followsStop.current = action !== "steps";
     setFocus((old) => ({ node: old.node, step: null, finding: null }));
-    post("order", { job, action, ...more })
+    // A doubtful order is refused once.
+    const text = JSON.stringify([action, more]);
+    const sure = refusal !== "" && lastOrder.current === text;
+    lastOrder.current = text;
+    post("order", { job, action, sure, ...more })
       .then(() => setRefusal(""))
       .catch((refused: Error) => setRefusal(refused.message))
       .finally(() => setOrders((count) => count + 1));
@@ -78,10 +85,11 @@ export function JobView({ job, chooser }: { job: string; chooser: ComponentChild
     finding: findings[focus.finding ?? -1],
     canStep: state.can_step && state.state !== "ended" && !IS_FRAMED,
     look: (change) => setFocus((old) => ({ ...old, ...change })),
-    toggleWatch: (id) =>
-      setWatched((old) => (old.includes(id) ? old.filter((each) => each !== id) : [...old, id])),
+    toggleWatch,
+    blindSpots,
   };
-  const problem = error || refusal || found.error;
+  const cut = blindSpots.find((spot) => spot.endsWith("is cut short"));
+  const problem = error || refusal || found.error || (cut && `Not shown: ${cut}`);
   return (
     <SessionContext.Provider value={session}>
       <header>

@@ -52,6 +52,7 @@ export interface Session {
   state: State;
   nodes: Node[];
   findings: Finding[];
+  blindSpots: string[];
   focus: Focus;
   selected?: Node;
   finding?: Finding;

@@ -1,7 +1,28 @@
+import { useMemo, useState } from "preact/hooks";
 import type { Tensor } from "./api";
 import { number, range, typed } from "./format";
 import { Pill } from "./pill";
-import { useLive, useSession } from "./session";
+import { type Node, useLive, useSession } from "./session";
+
+const keyOf = (node: Node) => `${node.function} ${node.name}`;
+
+/** They outlast a reload, and a look at another job. */
+export function useWatches(job: string, nodes: Node[] = []): [number[], (id: number) => void] {
+  const place = `tfndbg ${job}`;
+  const [keys, setKeys] = useState<string[]>(() => JSON.parse(sessionStorage[place] ?? "[]"));
+  const ids = useMemo(
+    () =>
+      (keys.length ? nodes : []).filter((node) => keys.includes(keyOf(node))).map(({ id }) => id),
+    [keys, nodes],
+  );
+  const toggle = (id: number) => {
+    const key = keyOf(nodes[id]);
+    const next = keys.includes(key) ? keys.filter((each) => each !== key) : [...keys, key];
+    sessionStorage[place] = JSON.stringify(next);
+    setKeys(next);
+  };
+  return [ids, toggle];
+}
 
 export function Watched() {
   const { nodes, watched, focus, canStep, look, order, toggleWatch } = useSession();

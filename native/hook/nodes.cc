@@ -9,6 +9,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "native/abi/kernel_code.h"
 #include "native/hook/functions.h"
@@ -151,6 +152,12 @@ bool Matches(const tf::OpKernel& kernel, const char* pattern) {
   return fnmatch(pattern, kernel.name().c_str(), 0) == 0 ||
          fnmatch(pattern, kernel.type_string().c_str(), 0) == 0 ||
          fnmatch(pattern, AskedOp(kernel).data(), 0) == 0;
+}
+
+bool MatchesMerged(const tf::OpKernel& kernel, const char* pattern) {
+  if (kernel.type_string()[0] != '_') return false;
+  const std::vector<std::string> ops = absl::StrSplit(MergedOps(kernel.def()), '\n');
+  return absl::c_any_of(ops, [&](const auto& op) { return !fnmatch(pattern, op.c_str(), 0); });
 }
 
 Node* KernelMap::Find(const Call& call) const {

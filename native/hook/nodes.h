@@ -50,6 +50,8 @@ struct Node {
 std::string_view AskedOp(const tf::OpKernel& kernel);
 // Whether a shell pattern takes the kernel's name or its op.
 bool Matches(const tf::OpKernel& kernel, const char* pattern);
+// Whether it is one of the later ops of a fused kernel.
+bool MatchesMerged(const tf::OpKernel& kernel, const char* pattern);
 
 // Not thread-safe. A dead kernel's address is soon reused, so an entry also holds on, weakly, to
 // the kernel's properties: those cannot come back to life.

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <cmath>
+#include <csignal>
 #include <cstring>
 #include <thread>
 
@@ -17,6 +18,36 @@ std::atomic<bool> stopped = false;
     pthread_atfork(nullptr, nullptr, [] { stopped = false; });
 
 void Doze() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
+
+// Python acts on Ctrl-C only once the op has returned, so it has to end a stop.
+class Interruption {
+ public:
+  Interruption() {
+    came_ = false;
+    sigaction(SIGINT, nullptr, &theirs_);
+    if (theirs_.sa_handler == SIG_DFL || theirs_.sa_handler == SIG_IGN) return;
+    struct sigaction ours = theirs_;
+    ours.sa_flags |= SA_SIGINFO;
+    ours.sa_sigaction = Handle;
+    sigaction(SIGINT, &ours, nullptr);
+  }
+  ~Interruption() {
+    struct sigaction now;
+    sigaction(SIGINT, nullptr, &now);
+    if (now.sa_sigaction == Handle) sigaction(SIGINT, &theirs_, nullptr);
+  }
+  bool came() const { return came_; }
+
+ private:
+  static void Handle(int signal, siginfo_t* info, void* context) {
+    theirs_.sa_flags& SA_SIGINFO ? theirs_.sa_sigaction(signal, info, context)
+                                 : theirs_.sa_handler(signal);
+    came_ = true;
+  }
+
+  static inline struct sigaction theirs_;
+  static inline std::atomic<bool> came_;
+};
 
 double Measured(Measure measure, const Health& health) {
   if (measure == Measure::kMin) return health.min;
@@ -51,7 +82,7 @@ void Stepper::CountStep() {
 
 bool Stepper::WantsKernel(const Call& call, const Node& node) const {
   const Order& wanted = order();
-  if (!wanted.stops) return false;
+  if (!wanted.stops || interrupted_serial_ == Load(control_.serial)) return false;
   if (wanted.steps && (counted_serial_ != Load(control_.serial) || steps_ < wanted.steps)) {
     return false;
   }
@@ -60,7 +91,7 @@ bool Stepper::WantsKernel(const Call& call, const Node& node) const {
     if (*id == node.record->id) return true;
   }
   for (const char* pattern = wanted.patterns; *pattern; pattern += std::strlen(pattern) + 1) {
-    if (Matches(*call.kernel, pattern)) return true;
+    if (Matches(*call.kernel, pattern) || MatchesMerged(*call.kernel, pattern)) return true;
   }
   return false;
 }
@@ -120,10 +151,13 @@ void Stepper::StopIfOrdered(const Call& call, const Node& node, const CallKey& k
   std::unique_lock lock(mutex_);
   const uint64_t serial = Load(control_.serial);
   if (!closed_ && SenderIsAlive() && WantsKernel(call, node) && Describe(call, node, key)) {
+    const Interruption interruption;
     if (pause_) pause_->key = key;
     __atomic_store_n(&control_.stopped_serial, serial, __ATOMIC_RELEASE);
     lock.unlock();
-    for (uint64_t served = 0; KeepWaiting(call, node, serial, served);) Doze();
+    for (uint64_t served = 0; !interruption.came() && KeepWaiting(call, node, serial, served);)
+      Doze();
+    if (interruption.came()) interrupted_serial_ = serial;
     lock.lock();
     __atomic_store_n(&control_.stopped_serial, 0, __ATOMIC_RELEASE);
     if (pause_ && !closed_) {

@@ -25,7 +25,7 @@ class Stepper {
   bool WantsTensor(const TensorRecord& record) const;
   bool WantsAnyCall() const { return order().measure == Measure::kNone; }
 
-  // After the kernel. Returns at the next order, or once the sender or the watch is gone.
+  // After the kernel. Returns at the next order or Ctrl-C, or once the sender or the watch is gone.
   void StopIfOrdered(const Call& call, const Node& node, const CallKey& key);
   // From here on it touches neither the watch's nodes nor its table.
   void Close();
@@ -42,6 +42,7 @@ class Stepper {
   std::mutex mutex_;
   bool closed_ = false;
   PauseRecord* const pause_;
+  std::atomic<uint64_t> interrupted_serial_ = 0;
   // How many steps have begun under the order with that serial.
   std::atomic<uint64_t> counted_serial_ = 0;
   std::atomic<int64_t> steps_ = 0;

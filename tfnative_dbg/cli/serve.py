@@ -9,7 +9,7 @@ from pathlib import Path
 import tfnative_dbg as dbg
 from tfnative_dbg.errors import notice
 from tfnative_dbg.launch.recorded import RUNS, SHOWN_TENSORS, new_folder
-from tfnative_dbg.live.addresses import DEFAULT_PORT, TOKEN
+from tfnative_dbg.live.addresses import DEFAULT_PORT, DEFAULT_SERVER_MB, TOKEN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--max-mb",
         type=float,
-        default=4096,
+        default=DEFAULT_SERVER_MB,
         metavar="MB",
         help="for each worker's records, and again for its values",
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfnative_dbg.errors import Error
 
-DEFAULT_PORT = 6064
+DEFAULT_PORT, DEFAULT_SERVER_MB = 6064, 4096
 TOKEN, TLS_CA = "TFNDBG_TOKEN", "TFNDBG_TLS_CA"
 _ADDRESS = re.compile(r"(?:(grpcs?)://)?((\[[\da-fA-F:.]+\]|\w[\w.-]*):(\d{1,5}))(/.*)?", re.ASCII)
 

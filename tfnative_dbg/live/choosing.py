@@ -45,6 +45,8 @@ def named(name: str) -> WatchFn:
         found: WatchFn = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise Error(f"cannot import {name}: {error}", "give --watch-fn MODULE:FUNCTION") from error
+    if not callable(found):
+        raise Error(f"{name} is not a function", "give --watch-fn MODULE:FUNCTION")
     return found
 
 

@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tfnative_dbg.live.orders import MEASURES, Order
+from tfnative_dbg.live.orders import MEASURES, MOST_NODES, PATTERN_BYTES, Order
 from tfnative_dbg.recording.layout import RECORDS, Type
 
 _CALL, _TENSOR = RECORDS[Type.CALL].itemsize, RECORDS[Type.TENSOR].itemsize
-_MOST_NODES, _PATTERN_BYTES, _STOP_TENSORS = 256, 4096, 64
+_STOP_TENSORS = 64
 _LEAST_BYTES = 32 << 10
 
 
@@ -24,8 +24,8 @@ class _Order(ctypes.Structure):
     _fields_ = (
         *_words("stops", "steps", "measure", "above"),
         ("bound", ctypes.c_double),
-        ("nodes", ctypes.c_uint32 * _MOST_NODES),
-        ("patterns", ctypes.c_uint8 * _PATTERN_BYTES),
+        ("nodes", ctypes.c_uint32 * MOST_NODES),
+        ("patterns", ctypes.c_uint8 * PATTERN_BYTES),
     )
 
 
@@ -60,7 +60,7 @@ class Control:
         patterns = b"".join(each.encode(errors="replace") + b"\0" for each in order.patterns)
         packed = _Order(order.stops, order.steps, MEASURES.index(order.measure), order.above)
         packed.bound = order.bound
-        nodes, patterns = order.nodes[: _MOST_NODES - 1], patterns[: _PATTERN_BYTES - 2]
+        nodes, patterns = order.nodes[: MOST_NODES - 1], patterns[: PATTERN_BYTES - 2]
         packed.nodes[: len(nodes)], packed.patterns[: len(patterns)] = nodes, patterns
         with self._lock:
             serial: int = self.shared.serial + 1

@@ -86,7 +86,9 @@ class Link(threading.Thread):
             session = reply["session"]
             self._obey(reply)
 
-        exchange([])
+        # A server that comes late must not pause a job that is well under way.
+        script = json.loads((self._part / metadata.PROCESS).read_bytes())["script"]
+        exchange([], script=script, is_starting=not self.tried.is_set())
         self.status["error"] = None
         self.tried.set()
         mirror = Mirror(self._part)

@@ -82,7 +82,9 @@ class MirroredWorker(Worker):
             key = np.frombuffer(data[:size], RECORDS[Type.CALL])
             self._wanted = 0
             stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
-            if logarithms := self._overtaken_logarithms(stop):
+            if not self._is_meant(key):
+                self._give(dataclasses.replace(self._order, steps=0))
+            elif logarithms := self._overtaken_logarithms(stop):
                 self._give(dataclasses.replace(self._order, patterns=[NO_NAME], nodes=logarithms))
             else:
                 self._stop, self._stopped_in = stop, (stop.function, stop.step)
@@ -130,7 +132,7 @@ class MirroredWorker(Worker):
                 )
             self._told_wanted = self._wanted if self._stop else 0
             reply = {"session": self._session, "number": self._number, "wanted": self._told_wanted}
-            reply["order"] = dataclasses.asdict(self._order)
+            reply["order"] = self._order.sent()
         if header.get("closing"):
             self._close()
         return json.dumps(reply).encode()

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from tfnative_dbg.errors import Error
 
 # In the order of Measure, in native/hook/control.h.
 MEASURES = ("", "nan", "inf", "nonfinite", "min", "max", "mean", "std")
+MOST_NODES, PATTERN_BYTES = 256, 4096
 # As the only pattern, it keeps an order to the listed kernels.
 NO_NAME = " "
 _BOUNDED = re.compile(r"(min|max|mean|std)\s*([<>])\s*(\S+)")
@@ -27,6 +28,11 @@ class Order:
     # A kernel is wanted if it has one of the ids, or a pattern takes its name or its op.
     patterns: Sequence[str] = ()
     nodes: Sequence[int] = ()
+    # Only on the server: whether a stop, by its kernel and its written op, is one that was meant.
+    wanted: Callable[[Any, Any], bool] | None = None
+
+    def sent(self) -> dict[str, Any]:
+        return vars(self) | {"wanted": None}
 
     def is_met_by(self, health: Mapping[str, Any]) -> bool:
         """As the hook judges it, for a client that has none."""

@@ -54,9 +54,12 @@ class Server(Recording):
         tls: tuple[FilePath, FilePath] | None,
         insecure: bool,
         max_mb: float,
+        runs: Path | None = None,
     ) -> None:
-        if not (0 <= port < 1 << 16 and 1 <= max_mb <= 1e6):
-            raise Error(f"cannot serve on port {port} with a cap of {max_mb} MB", "correct them")
+        if not 0 <= port < 1 << 16:
+            raise Error(f"there is no port {port}", "choose another, or 0")
+        if not 1 <= max_mb <= 1e6:
+            raise Error(f"cannot keep to {max_mb} MB", "choose from 1 to 1,000,000")
         credentials, bearer = _credentials(host, tls, insecure), addresses.bearer()
         if out and (out / metadata.RECORDING).exists() and not metadata.read(out).get("served"):
             metadata.check_unused(out)
@@ -81,7 +84,9 @@ class Server(Recording):
         if out is None:
             weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
         metadata.create(self.path, {"served": True}, join=True)
-        self._service = Service(self.path, pause, int(max_mb * 1e6), None if insecure else bearer)
+        self._service = Service(
+            self.path, pause, int(max_mb * 1e6), None if insecure else bearer, runs
+        )
         self._service.add_to(self._grpc)
         self._handed_out = 0
         self._grpc.start()
@@ -112,8 +117,9 @@ class Server(Recording):
         self._pool.shutdown()
         for worker in self.workers:
             worker._close()
-        with contextlib.suppress(OSError, Error):
-            metadata.close(self.path)
+        for folder in {self.path, *(worker._folder.parent for worker in self.workers)}:
+            with contextlib.suppress(OSError, Error):
+                metadata.close(folder)
 
     def __enter__(self) -> "Server":
         return self

@@ -15,7 +15,8 @@ from tensorflow.core.debug import debug_service_pb2_grpc
 from tensorflow.core.debug.debug_service_pb2 import EventReply
 
 from tfnative_dbg.environment.cache import digest
-from tfnative_dbg.errors import notice
+from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.launch.recorded import new_folder
 from tfnative_dbg.live import wire
 from tfnative_dbg.live.mirrored import MirroredWorker
 from tfnative_dbg.live.stock_part import StockPart
@@ -44,7 +45,12 @@ def _host(context: Any) -> str:
 
 
 class Service:
-    def __init__(self, folder: Path, pause: bool, max_bytes: int, bearer: str | None) -> None:
+    """With `runs`, each job gets a new recording in that folder, and not a part in `folder`."""
+
+    def __init__(
+        self, folder: Path, pause: bool, max_bytes: int, bearer: str | None, runs: Path | None
+    ) -> None:
+        self._runs = runs
         self._folder, self._pause, self._max_bytes, self._bearer = folder, pause, max_bytes, bearer
         self._tracebacks = Tracebacks()
         self._streams = StockStreams(folder, max_bytes, self._stock_worker)
@@ -66,28 +72,39 @@ class Service:
         try:
             yield
             return
-        except (OverflowError, OSError) as error:
+        except (OverflowError, OSError, Error) as error:
             code, reason = grpc.StatusCode.RESOURCE_EXHAUSTED, str(error)
         except (ValueError, LookupError, TypeError) as error:
             code, reason = grpc.StatusCode.INVALID_ARGUMENT, str(error)
         notice(printable(f"refused a message from {_host(context)}: {reason}")[:500])
         context.abort(code, printable(reason)[:500])
 
-    def _worker(self, identity: str, make: Callable[[Path], Worker]) -> Any:
+    def _recording_for(self, script: list[str]) -> Path:
+        """Those that run one script at one time are the workers of one job."""
+        if not self._runs:
+            return self._folder
+        for each in self.workers.values():
+            if each._script == script and each.state != "ended":
+                return each._folder.parent
+        metadata.create(folder := new_folder(self._runs), {"served": True})
+        return folder
+
+    def _worker(self, identity: str, script: list[str], make: Callable[[Path], Worker]) -> Any:
         """The folder's name is made here, and is the same after a restart."""
         name = f"process-{digest(identity)[:8]}"
         with self.changed:
             if name not in self.workers:
                 if sum(each.state != "ended" for each in self.workers.values()) >= MOST_WORKERS:
                     raise OverflowError(f"this server has {MOST_WORKERS} workers already")
-                self.workers[name] = make(self._folder / name)
+                self.workers[name] = make(self._recording_for(script) / name)
+                self.workers[name]._script = script
                 self.changed.notify_all()
             return self.workers[name]
 
-    def _adopt(self, theirs: dict[str, Any]) -> None:
+    def _adopt(self, worker: Worker, theirs: dict[str, Any]) -> None:
         """The first client's settings stand for all, and the first failure says how it ended."""
         with self.changed:
-            ours = metadata.read(self._folder)
+            ours = metadata.read(folder := worker._folder.parent)
             new = {
                 key: theirs[key] for key, kind in _SETTINGS.items() if type(theirs.get(key)) is kind
             }
@@ -104,18 +121,20 @@ class Service:
             ):
                 new["ended"] = {"status": status}
             if ours | new != ours:
-                metadata.write(self._folder / metadata.RECORDING, ours | new)
+                metadata.write(folder / metadata.RECORDING, ours | new)
 
     def _exchange(self, message: bytes, context: Any) -> bytes | None:
         with self._guarded(context):
             header, pieces = wire.unpack(message)
             if not re.fullmatch(r"\w{32}", header["id"]):
                 raise ValueError("the sender has no id")
+            script = [str(word)[:1000] for word in header.get("script", [])[:100]]
+            pause = self._pause and bool(header.get("is_starting"))
             worker = self._worker(
-                header["id"], lambda path: MirroredWorker(path, self._pause, self._max_bytes)
+                header["id"], script, lambda path: MirroredWorker(path, pause, self._max_bytes)
             )
             if "recording" in header:
-                self._adopt(dict(header["recording"]))
+                self._adopt(worker, dict(header["recording"]))
             reply: bytes = worker.exchange(header, pieces)
             return reply
 
@@ -124,8 +143,8 @@ class Service:
             part = StockPart(path, self._max_bytes, host, self._tracebacks)
             return StockWorker(part, self._pause, self._max_bytes, gates)
 
-        self._adopt({"level": "full"})
-        worker: StockWorker = self._worker(uuid.uuid4().hex, make)
+        worker: StockWorker = self._worker(uuid.uuid4().hex, [], make)
+        self._adopt(worker, {"level": "full"})
         return worker
 
     def SendEvents(self, events: Iterator[Any], context: Any) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from tfnative_dbg.live.tracebacks import Tracebacks
 from tfnative_dbg.recording import metadata, values
 from tfnative_dbg.recording.graphs import producer
 from tfnative_dbg.recording.layout import COUNTS, MOMENTS, STORED_DIMS, Records, Role, Type, Unread
+from tfnative_dbg.recording.names import asked_op
 from tfnative_dbg.recording.trails import is_bad
 from tfnative_dbg.recording.writing import RingWriter, TableWriter, record
 
@@ -43,7 +45,7 @@ def _described(arrival: Arrival, stored: Path) -> dict[str, Any] | None:
         return None
     elif arrival.file:
         fields |= values.health_of(values.blocks_in_file(arrival.file))
-        arrival.file.replace(stored)
+        shutil.move(arrival.file, stored)
     else:
         fields["unread"] = Unread.NOT_NUMBERS if dtype is None else Unread.UNINITIALIZED
     return fields | {"rank": len(shape), "dims": [*shape, *[0] * STORED_DIMS][:STORED_DIMS]}
@@ -101,7 +103,7 @@ class StockPart:
         }
         nodes: dict[str, list[Any]] = {
             name: [
-                op,
+                asked_op(op),
                 [p for p in map(producer, inputs) if p in self.ops],
                 "",
                 numbers[lines[name]] if name in lines else -1,

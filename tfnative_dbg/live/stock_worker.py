@@ -1,7 +1,6 @@
 """A job that streams with TensorFlow's own debug ops. Its breakpoints are what holds it."""
 
 import contextlib
-import fnmatch
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -68,19 +67,13 @@ class StockWorker(Worker):
             self._counted = self._number, self._writer.step
         return self._writer.step - self._counted[1]
 
-    def _meets_order(self, arrival: Arrival, tensor: Records) -> bool:
-        order, op = self._order, self._writer.ops.get(arrival.node, ("", []))[0]
-        named = any(
-            fnmatch.fnmatchcase(name, each)
-            for name in (arrival.node, op)
-            for each in order.patterns
-        )
-        wanted = not order.patterns or named or int(tensor["node"][0]) in order.nodes
+    def _meets_order(self, tensor: Records) -> bool:
+        order = self._order
         return (
             order.stops
-            and wanted
             and self._count_steps() >= order.steps
             and order.is_met_by(tensor[0])
+            and self._is_meant(tensor)
         )
 
     def _hold(self, arrival: Arrival, tensor: Records, is_active: Callable[[], bool]) -> None:
@@ -92,7 +85,7 @@ class StockWorker(Worker):
                 self._keep_value(taken)
         stop = self._describe(tensor, np.concatenate([tensor, *(each for _, each in inputs)]))
         with self._changed:
-            if self._meets_order(arrival, tensor):
+            if self._meets_order(tensor):
                 self._stop = stop
                 self._changed.notify_all()
         self._wait_until(lambda: self._stop is not stop or not is_active(), None)
@@ -103,7 +96,7 @@ class StockWorker(Worker):
         if tensor is not None and arrival.file:
             self._keep_value(values.path_of(self._folder, *values.keys_of(tensor)[0]))
         if (arrival.node, arrival.slot, arrival.debug_op) in self._shut:
-            if tensor is not None and self._meets_order(arrival, tensor):
+            if tensor is not None and self._meets_order(tensor):
                 self._hold(arrival, tensor, is_active)
             yield EventReply()
 

@@ -1,6 +1,5 @@
 """A job as the server sees it: the stepping API."""
 
-import dataclasses
 import threading
 import time
 from collections import deque
@@ -12,18 +11,15 @@ from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.finding import at_key, finding, tensors_of
-from tfnative_dbg.live import orders
+from tfnative_dbg.live import orders, places
 from tfnative_dbg.live.orders import Order
 from tfnative_dbg.recording import values
-from tfnative_dbg.recording.graphs import matches
 from tfnative_dbg.recording.layout import Records, Role
-from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.table import Row
 
 _POLL_SECONDS = 0.2
 _SECONDS_OF_SILENCE = 10
-_LONGEST_PATTERN = 1000
 _MOST_VALUES = 100_000
 _WHERE = (
     "op",
@@ -76,6 +72,7 @@ class Worker:
         self._changed = threading.Condition()
         self._order, self._number = Order(stops=pause), 1
         self._stop: Stop | None = None
+        self._script: list[str] = []
         self._closed, self._heard = False, time.monotonic()
         self._reading = threading.RLock()
         self._known: Part | None = None
@@ -144,23 +141,13 @@ class Worker:
         return self._known
 
     def _at(self, pattern: str, order: Order) -> Order:
-        """The job knows its kernels' names and ops. Lines and fused ops are looked up here."""
-        if not (0 < len(pattern) <= _LONGEST_PATTERN and pattern.isprintable()):
-            raise Error(f"{pattern!r} names no node", "use an op, a node's name or FILE:LINE")
         with self._reading:
-            part = self._part()
-            nodes = [
-                i
-                for i, node in part.nodes.items()
-                if i and matches(node, part.graphs.written(node), [pattern])
-            ]
-            # Those of a graph that has yet to run.
-            names = [
-                each.name
-                for each in part.graphs.ops()
-                if ":" in pattern and matches(Node(), each, [pattern])
-            ]
-        return dataclasses.replace(order, patterns=[pattern, *dict.fromkeys(names)], nodes=nodes)
+            return places.order_at(self._part(), order, places.named(pattern), [pattern])
+
+    def _is_meant(self, key: Records) -> bool:
+        with self._reading:
+            node = (part := self._part()).nodes[int(key["node"][0])]
+            return not self._order.wanted or self._order.wanted(node, part.graphs.written(node))
 
     def _fetch(self, stop: Stop, index: int) -> Path:
         path = values.path_of(self._folder, *values.keys_of(stop._tensors)[index])

@@ -27,6 +27,8 @@ class Job:
         self.part = {part.folder: part for part in self._folder.parts}[path]
         self.nodes = Nodes(lists_unrun=worker is not None)
         self.history = History(path)
+        # The last order, in words.
+        self.aim = ""
         self._made: dict[str, tuple[str, float, Any]] = {}
         self._first_reading = self.moment()
 

@@ -1,14 +1,14 @@
 """The jobs that the tab can show: each part of each recording under the logdir, and live ones."""
 
-import atexit
-import shutil
+import os
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import tfnative_dbg as dbg
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.launch.recorded import RUNS, new_folder
+from tfnative_dbg.launch.recorded import RUNS
+from tfnative_dbg.live.addresses import DEFAULT_SERVER_MB
+from tfnative_dbg.live.worker import Worker
 from tfnative_dbg.recording.metadata import RECORDING
 from tfnative_dbg.ui.job import Job
 
@@ -26,36 +26,39 @@ class Library:
         self._parts: dict[str, Path] = {}
         self.server: Server | None = None
         if port is not None:
-            self._serve(
-                port, new_folder(root if root and not (root / RECORDING).exists() else RUNS)
-            )
+            self._serve(port, root if root and not (root / RECORDING).exists() else RUNS)
 
-    def _serve(self, port: int, out: Path) -> None:
-        atexit.register(self._remove_if_unused, out.absolute())
+    def _serve(self, port: int, runs: Path) -> None:
         try:
-            self.server = dbg.serve(port, out=out, pause=True)
+            from tfnative_dbg.live.server import Server
         except ModuleNotFoundError as error:
             raise Error(f"live jobs need {error.name}", "install it, or give no port") from error
-        notice(f"live jobs can stream to {self.server.address}, and are recorded in {out}")
+        self.server = Server(
+            port, None, True, "127.0.0.1", None, False, DEFAULT_SERVER_MB, runs.absolute()
+        )
+        notice(f"live jobs can stream to {self.server.address}, and are recorded in {runs}")
 
-    def _remove_if_unused(self, out: Path) -> None:
-        if not (self.server and self.server.workers):
-            shutil.rmtree(out, ignore_errors=True)
+    @property
+    def workers(self) -> dict[Path, Worker]:
+        return {each._folder: each for each in self.server.workers} if self.server else {}
 
     def names(self) -> list[str]:
-        """The live ones and then the newest first, each as FOLDER/PART."""
-        root, parts = self._root, {}
-        if self.server:
-            live = self.server.path
-            parts = {f"live/{each.name}": live / each.name for each in self.server.workers[::-1]}
+        """The live ones and then the others, newest first, each as FOLDER/PART."""
+        root, live = self._root, self.workers
+        parts = {f"live/{part.parent.name}/{part.name}": part for part in reversed(live)}
         if root:
             files = [file for deep in ("", "*/", "*/*/") for file in root.glob(deep + RECORDING)]
-            for file in sorted(files, reverse=True):
-                for part in sorted(file.parent.glob("process-*/")):
-                    if not (self.server and part.parent == self.server.path):
-                        parts[str(root.name / part.relative_to(root))] = part
+            for file in sorted(files, key=os.path.getmtime, reverse=True):
+                for part in sorted({*file.parent.glob("process-*/")} - live.keys()):
+                    parts[str(root.name / part.relative_to(root))] = part
         self._parts = parts
         return list(parts)
+
+    def label(self, name: str) -> str:
+        if not (worker := self.workers.get(self._parts.get(name, Path()))):
+            return name
+        script = Path(*worker._script[:1]).name or "a session"
+        return f"{script}, {worker.state}: {name.removeprefix('live/')}"
 
     def job(self, name: str) -> Job:
         """A name is looked up, and never made into a path."""
@@ -63,9 +66,7 @@ class Library:
             if not (job := self._open.pop(name, None)):
                 if name not in self._parts and name not in self.names():
                     raise Error(f"there is no job {name}", "choose another")
-                workers = self.server.workers if self.server else []
-                part = self._parts[name]
-                job = Job(part, next((each for each in workers if each._folder == part), None))
+                job = Job(self._parts[name], self.workers.get(self._parts[name]))
             self._open[name] = job
             if len(self._open) > _MOST_OPEN:
                 del self._open[next(iter(self._open))]

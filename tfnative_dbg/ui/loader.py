@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorboard.plugins import base_plugin
 
-from tfnative_dbg.errors import Error
+from tfnative_dbg.errors import Error, notice
 
 
 class Loader(base_plugin.TBLoader):  # type: ignore[misc]
@@ -24,4 +24,5 @@ class Loader(base_plugin.TBLoader):  # type: ignore[misc]
             return Plugin(context.logdir, context.flags)
         except Error as error:
             # TensorBoard would log any other exception, and go on without the tab.
-            raise SystemExit(f"tfndbg: {error}") from error
+            notice(str(error))
+            raise SystemExit(2) from error

@@ -67,8 +67,8 @@ class Nodes:
                 if known is None:
                     known = self._number(function, maker, part.graphs.named(node["graph"], maker))
                 entry.inputs.append((known, int(slot) if slot.isdecimal() else 0))
-        # A fused kernel stands for the op that it is shown as.
-        if written.name != name and (key := (function, written.name)) in self._numbers:
+        # A fused or inlined kernel stands for the op that it is shown as.
+        if (key := (function_name(written.graph), written.name)) in self._numbers:
             self.entries[self._numbers[key]].is_awaited = False
 
     def _add_unrun(self, part: Part) -> None:

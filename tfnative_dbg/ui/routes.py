@@ -1,20 +1,20 @@
 """What each route answers. web/api.ts has the shapes."""
 
 import contextlib
-import dataclasses
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.findings.finding import Finding, gdb_command
-from tfnative_dbg.live import orders
-from tfnative_dbg.live.orders import Order
+from tfnative_dbg.findings import blind_spots
+from tfnative_dbg.findings.finding import Finding, command_for, gdb_command
+from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.flights import in_flight
 from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.report import summary
 from tfnative_dbg.report.findings import finding_text, headline
 from tfnative_dbg.ui import slices, tables, tensors, timeline
+from tfnative_dbg.ui.controls import order_for
 from tfnative_dbg.ui.job import Job
 from tfnative_dbg.ui.library import Library
 
@@ -28,7 +28,10 @@ def _number(asked: Any, name: str) -> int | None:
 
 
 def _jobs(library: Library, _: Any) -> Any:
-    return {"jobs": library.names(), "address": library.server and library.server.address}
+    return {
+        "jobs": {name: library.label(name) for name in library.names()},
+        "address": library.server and library.server.address,
+    }
 
 
 def _state(job: Job, _: Any) -> Any:
@@ -47,9 +50,18 @@ def _state(job: Job, _: Any) -> Any:
         "state": state,
         "moment": moment,
         "can_step": job.worker is not None,
+        "aim": job.aim if job.worker and job.worker._order.stops else "",
+        "is_lost": bool(
+            job.worker and job.worker._script and state == "ended" and not job.worker._closed
+        ),
         "version": job.nodes.version,
         "stop": stop
-        and {"node": number(int(stop._key["node"][0])), "op": stop.op, "step": stop.step},
+        and {
+            "node": number(int(stop._key["node"][0])),
+            "op": stop.op,
+            "step": stop.step,
+            "iteration": stop.iteration,
+        },
         "running": [each for each in map(number, flights) if each is not None and not stop],
         "bad": sorted({each for each in map(number, bad) if each is not None}),
     }
@@ -65,7 +77,8 @@ def _found(job: Job) -> list[Finding]:
     # In the middle of a call, it is too early to say that a bad value did no harm.
     is_over = job.state == "ended"
     sure = (f for f in found if is_over or f["kind"] != "nonfinite" or f["severity"] == "error")
-    return [*sure][:_MOST_FINDINGS]
+    own_first = sorted(sure, key=lambda f: (f["severity"] != "error", f["worker"] != job.path.name))
+    return own_first[:_MOST_FINDINGS]
 
 
 def _findings(job: Job, _: Any) -> Any:
@@ -73,7 +86,7 @@ def _findings(job: Job, _: Any) -> Any:
         is_here = found["worker"] == job.path.name
         hops = found["path"] if is_here else []
         path = [(job.nodes.find(hop, found["function"]), hop["value"]) for hop in hops]
-        return {key: found[key] for key in ("kind", "severity", "step", "worker", "next")} | {
+        return {key: found[key] for key in ("kind", "severity", "step", "iteration", "worker")} | {
             "headline": headline(found),
             "text": finding_text(found).partition("\n")[2],
             "node": job.nodes.find(found, found["function"]) if is_here else None,
@@ -88,6 +101,20 @@ def _findings(job: Job, _: Any) -> Any:
     return [*map(described, found)]
 
 
+def _blind_spots(job: Job, _: Any) -> Any:
+    """A live job's files are always in the middle of something."""
+    return (
+        job.cached("spots", lambda: blind_spots.find(job.folder())) if job.state == "ended" else []
+    )
+
+
+def _gdb_command(job: Job, op: str) -> str:
+    script = {"command": ["", *job.part.process.get("script", [])]}
+    words = "gdb", "--break", op
+    own = command_for(metadata.read(job.path.parent), *words) or command_for(script, *words)
+    return own or gdb_command(job._folder, op)
+
+
 def _node(job: Job, asked: Any) -> Any:
     number, index = int(asked["node"]), _number(asked, "finding")
     found = None if index is None else _found(job)[index]
@@ -99,7 +126,8 @@ def _node(job: Job, asked: Any) -> Any:
             "device": short_device(node["device"]),
             "class": node["class"].replace("tensorflow::", ""),
             "file": node["file"],
-            "gdb": gdb_command(job._folder, entry.op),
+            "merged": ", ".join(node.listed("merged_ops")),
+            "gdb": _gdb_command(job, entry.op),
         }
     described = tensors.of_node(job, number, _number(asked, "step"), found)
     return described | {"node": number, "kernel": kernel, "sources": entry.inputs}
@@ -107,7 +135,7 @@ def _node(job: Job, asked: Any) -> Any:
 
 def _health(job: Job, asked: Any) -> Any:
     numbers = [int(each) for each in asked["nodes"].split(",")[:_MOST_PILLS] if each]
-    return tensors.latest(job, numbers, _number(asked, "step"))
+    return tensors.latest(job, numbers, _number(asked, "step"), _number(asked, "iteration"))
 
 
 def _history(job: Job, asked: Any) -> Any:
@@ -139,30 +167,13 @@ def _value(library: Library, asked: Any) -> Any:
     return slices.view(tensors.value(library.job(asked["job"]), asked["value"]), asked["slice"])
 
 
-def _order_for(job: Job, asked: Any) -> Order:
-    assert job.worker
-    action = asked["action"]
-    if action == "resume":
-        return Order()
-    if action == "steps":
-        if not 1 <= (count := int(asked["count"])) < 1 << 62:
-            raise Error(f"cannot continue for {count} steps", "use a whole number from 1")
-        return Order(True, steps=count)
-    wanted = orders.condition(str(asked["condition"])) if action == "until" else Order(True)
-    if text := asked.get("pattern"):
-        return job.worker._at(str(text), wanted)
-    entries = [job.nodes.entries[number] for number in asked.get("nodes", ())]
-    names = [each.name for each in entries if not each.kernels] or [orders.NO_NAME] * bool(entries)
-    kernels = [kernel for each in entries for kernel in each.kernels]
-    return dataclasses.replace(wanted, patterns=names, nodes=kernels)
-
-
 def order(library: Library, asked: Any) -> Any:
     job = library.job(asked["job"])
     if not job.worker or job.state == "ended":
         raise Error("only a live job can be stepped")
     with job.lock:
-        wanted = _order_for(job, asked)
+        wanted, aim = order_for(job, asked)
+        job.aim = aim
     job.worker._give(wanted)
     with contextlib.suppress(TimeoutError):
         job.worker.wait(_SECONDS_FOR_A_STOP * wanted.stops)
@@ -175,7 +186,7 @@ def prepare(library: Library) -> None:
     # The page will get the same error, and show it.
     with contextlib.suppress(Error, LookupError, ValueError, OSError):
         asked = {"job": library.names()[0], "name": "placement", "words": "", "start": 0}
-        for route in ("nodes", "findings", "timeline", "table"):
+        for route in ("nodes", "findings", "blind_spots", "timeline", "table"):
             READING[route](library, asked)
 
 
@@ -190,5 +201,16 @@ def _for_job(route: Callable[[Job, Any], Any]) -> Callable[[Library, Any], Any]:
 
 READING: dict[str, Callable[[Library, Any], Any]] = {"jobs": _jobs, "value": _value} | {
     route.__name__[1:]: _for_job(route)
-    for route in (_state, _nodes, _findings, _node, _health, _history, _source, _timeline, _table)
+    for route in (
+        _state,
+        _nodes,
+        _findings,
+        _blind_spots,
+        _node,
+        _health,
+        _history,
+        _source,
+        _timeline,
+        _table,
+    )
 }

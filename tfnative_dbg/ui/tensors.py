@@ -35,10 +35,14 @@ def _described(job: Job, records: Records) -> list[Tensor]:
     return found
 
 
-def latest(job: Job, numbers: list[int], step: int | None) -> dict[int, Tensor]:
+def latest(
+    job: Job, numbers: list[int], step: int | None, iteration: int | None
+) -> dict[int, Tensor]:
     """The first output of each entry that has a record."""
     entries = {number: job.nodes.entries[number].kernels for number in numbers}
     records = job.history.of([kernel for kernels in entries.values() for kernel in kernels])
+    if iteration is not None:
+        records = records[records["iteration"] <= iteration]
     kernels = records["node"].copy()
     lasts = {n: _at(records[np.isin(kernels, each)], step)[:1] for n, each in entries.items()}
     if not (lasts := {number: last for number, last in lasts.items() if len(last)}):
@@ -100,10 +104,14 @@ def of_node(job: Job, number: int, step: int | None, found: Mapping[str, Any] | 
 def _saved_input(path: Path) -> NDArray[Any]:
     try:
         import tensorflow as tf
+        from google.protobuf.message import DecodeError
         from tensorflow.core.framework.tensor_pb2 import TensorProto
     except ModuleNotFoundError as error:
         raise Error("a saved input is read with TensorFlow", "install it") from error
-    array: NDArray[Any] = tf.make_ndarray(TensorProto.FromString(path.read_bytes()))
+    try:
+        array: NDArray[Any] = tf.make_ndarray(TensorProto.FromString(path.read_bytes()))
+    except DecodeError as error:
+        raise Error(f"{path} is damaged", "record again") from error
     return array.view("V2") if array.dtype.name == "bfloat16" else array
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -71,6 +72,7 @@ class PartWriter:
                 self.sender = streaming.start_sender(self.folder, options.stream)
         except BaseException:
             self.stop()
+            shutil.rmtree(self.folder / streaming.FOLDER, ignore_errors=True)
             raise
 
     def _choose(self, watch_fn: "WatchFn | None", only_asked: bool) -> None:
@@ -153,6 +155,7 @@ class PartWriter:
         process: dict[str, Any] = {
             "pid": os.getpid(),
             "host": platform.node(),
+            "script": sys.argv,
             "started": processes.started(os.getpid()),
             "launcher": self._launcher,
             "forked_after_start": self._forked_after_start,

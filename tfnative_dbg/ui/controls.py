@@ -1,0 +1,62 @@
+"""From one of the tab's controls to an order."""
+
+import difflib
+from typing import Any
+
+from tfnative_dbg.errors import Error
+from tfnative_dbg.live import orders, places
+from tfnative_dbg.live.orders import Order
+from tfnative_dbg.recording.names import function_name
+from tfnative_dbg.report.text import counted
+from tfnative_dbg.ui.job import Job
+
+_AGAIN = "ask again to go on, which may run the job to its end"
+
+
+def _check_known(job: Job, pattern: str) -> None:
+    """A job that has only just started knows few nodes, so any op of TensorFlow's will do."""
+    import tensorflow as tf
+
+    ops = dir(tf.raw_ops)
+    if pattern not in ops and not any(places.known(job.part, places.named(pattern))):
+        names = {*ops, *(entry.name for entry in job.nodes.entries)}
+        hint = "".join(f"; did you mean {n}?" for n in difflib.get_close_matches(pattern, names, 1))
+        raise Error(f"no op, node or line that is known so far matches {pattern}{hint}", _AGAIN)
+
+
+def _at_nodes(job: Job, numbers: list[int]) -> tuple[Order, str]:
+    entries = [job.nodes.entries[number] for number in numbers]
+    keys = {(entry.function, entry.name) for entry in entries if entry.function != "eager"}
+    eager = {(entry.op, str(entry.python)) for entry in entries if entry.function == "eager"}
+
+    def wanted(node: Any, written: Any) -> bool:
+        if node["eager"]:
+            return (written.op, str(written.python)) in eager
+        names = (node["graph"], node["name"]), (written.graph, written.name)
+        return any((function_name(graph) or "graph", name) in keys for graph, name in names)
+
+    aim = entries[0].name if len(entries) == 1 else "a watched node"
+    return places.order_at(job.part, Order(True), wanted), f"to {aim}"
+
+
+def order_for(job: Job, asked: Any) -> tuple[Order, str]:
+    """With what it aims at, in words."""
+    action, is_sure = asked["action"], asked.get("sure")
+    job.refresh()
+    if action in ("resume", "step"):
+        return Order(action == "step"), "to the next kernel"
+    if action == "until":
+        return orders.condition(str(asked["condition"])), f"until {asked['condition']}"
+    if action == "steps":
+        if not (text := str(asked["count"])).isdecimal() or not 1 <= int(text) < 1 << 62:
+            raise Error(f"cannot continue for {text} steps", "use a whole number from 1")
+        if not (is_sure or job.part.functions or (job.stop and job.stop.step)):
+            problem = "this job has counted no step so far; eager code needs run.step()"
+            raise Error(problem, _AGAIN)
+        return Order(True, steps=int(text)), f"over {counted(int(text), 'step')}"
+    if "pattern" not in asked:
+        return _at_nodes(job, asked["nodes"])
+    if not is_sure:
+        _check_known(job, asked["pattern"])
+    wanted = places.named(pattern := asked["pattern"])
+    return places.order_at(job.part, Order(True), wanted, [pattern]), f"to {pattern}"
