@@ -38,7 +38,7 @@ class Tab:
 
     def choose(self, job):
         option = self("header option", job).first
-        self.frame.get_by_label("Job").select_option(option.get_attribute("value"))
+        self.frame.get_by_label("Job").select_option(label=option.text_content())
 
     def picture(self, name):
         if folder := os.environ.get("TFNDBG_TEST_SCREENSHOTS"):

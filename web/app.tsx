@@ -1,5 +1,5 @@
 // Chooses a job, or waits for one.
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { useData } from "./api";
 import { Copy } from "./copy";
 import { JobView } from "./job";
@@ -41,7 +41,7 @@ export function App() {
   const newest = useRef<string>(undefined);
   const first = Object.keys(data?.jobs ?? {}).at(0);
   // A live job that has just come is paused, and waits for the user.
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (first !== newest.current && (!newest.current || first?.startsWith("live/"))) choose(first);
     newest.current = first;
   }, [first]);
