@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 from commands import BIN, DATA, ROOT, line_of, report, run, script, tfndbg
-from dev_tools import NPM
 
 from tfnative_dbg.builder.launcher import bazel_command
+from tfnative_dbg.environment.toolchain import NODE
 
 BAZEL = BIN / "bazel"
 
@@ -45,7 +45,7 @@ def test_demo_trains_on_rebuilt_kernels(demo):
 
 
 def test_bazelisk_builds_other_ops_with_split_debug_info(demo, tmp_path):
-    npm = NPM.require()
+    npm = NODE.require().with_name("npm")
     path = f"{npm.parent}:{os.environ['PATH']}"
     run(npm, "install", "--prefix", tmp_path, "@bazel/bazelisk@1.28.1", PATH=path)
     bazelisk = tmp_path / "node_modules/.bin/bazelisk"

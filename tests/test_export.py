@@ -13,6 +13,7 @@ DIGITS = ROOT / "examples/digits.py"
 def test_debugger_v2_opens_it(tmp_path):
     text = f"import runpy, tensorflow as tf\nrunpy.run_path({str(DIGITS)!r})\ntf.sqrt(-1.0)"
     tfndbg("run", "--watch", "full", "--out", tmp_path / "run", script(tmp_path, text))
+    next(tmp_path.glob("run/process-*")).rename(tmp_path / "run/process-1-a_b")
     said = tfndbg("export", tmp_path / "run", "--tensorboard").stdout
     assert "already holds a dump" in refusal("export", tmp_path / "run", "--tensorboard")
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -90,7 +91,8 @@ class _Dump:
         graphs: dict[str, dict[str, Node]] = {}
         for node in (node for node in part.nodes.values() if node["name"] and not node["eager"]):
             graphs.setdefault(node["graph"], {})[node["name"]] = node
-        ids = {name: f"{part.name}-{index}" for index, name in enumerate(graphs)}
+        # The reader splits its keys at an underscore.
+        ids = {name: str(uuid.uuid4()) for name in graphs}
         for graph, nodes in graphs.items():
             self.write("graphs", debugged_graph={"graph_id": ids[graph], "graph_name": graph})
             # The reader takes no control input, and must know each other one.
