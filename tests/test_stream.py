@@ -196,6 +196,8 @@ def test_tls_and_the_token(tmp_path):
     name = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", tls[1]]
     run("openssl", "req", "-x509", *name, *key, "-out", tls[0])
+    for file in tls:
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     # These are refused before anything is bound.
     for options in ({}, {"tls": tls}):
         with pytest.raises(dbg.Error, match="wants TLS and a token"):

@@ -1,7 +1,6 @@
 """Look at recordings and step live jobs, in TensorBoard."""
 
 import argparse
-import importlib.util
 import signal
 import threading
 from pathlib import Path
@@ -26,9 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.folder and not arguments.folder.is_dir():
         raise Error(f"{arguments.folder} is not a folder", "name a recording, or a folder of them")
-    if not importlib.util.find_spec("tensorboard"):
-        raise Error("tfndbg ui needs TensorBoard", "pip install tensorboard")
-    from tfnative_dbg.ui import bundle, launch
+    try:
+        from tfnative_dbg.ui import bundle, launch
+    except ModuleNotFoundError as error:
+        # An older TensorBoard imports this, which a newer setuptools lacks.
+        package = "'setuptools<81'" if error.name == "pkg_resources" else "tensorboard"
+        raise Error(f"TensorBoard cannot start: {error}", f"pip install {package}") from error
 
     bundle.find()
     ending = threading.Event()

@@ -1,5 +1,6 @@
 """Where a debug server is, and how it is reached."""
 
+import codecs
 import ipaddress
 import os
 import re
@@ -35,7 +36,7 @@ def is_loopback(host: str) -> bool:
 
 def read_pem(path: str | os.PathLike[str]) -> bytes:
     try:
-        return Path(path).read_bytes()
+        return Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}", "name a PEM file") from error
 

@@ -28,6 +28,12 @@ class Entry:
     # It is still to run, or else only feeds others.
     is_awaited: bool = False
 
+    @property
+    def status(self) -> str:
+        # A function has such an argument for each variable that it uses.
+        has_run = self.kernels and self.op != "_Arg"
+        return "ran" if has_run else "awaited" if self.is_awaited else "feeds"
+
 
 class Nodes:
     """An entry keeps its number."""
@@ -111,7 +117,7 @@ class Nodes:
                 entry.function,
                 entry.name,
                 entry.op,
-                "ran" if entry.kernels else "awaited" if entry.is_awaited else "feeds",
+                entry.status,
                 files.setdefault(entry.python["file"], len(files)) if entry.python else -1,
                 entry.python["line"] if entry.python else 0,
                 [number for number, _ in entry.inputs],
