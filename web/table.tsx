@@ -1,5 +1,6 @@
 import { useRef, useState } from "preact/hooks";
 import { counted } from "./format";
+import { Grid } from "./grid";
 import { useLive } from "./session";
 
 interface Page {
@@ -45,28 +46,17 @@ export function FilteredTable({ name, empty }: { name: string; empty: string }) 
         {isLong && turn("Earlier", asked.start - page.page)}
         {isLong && turn("Later", asked.start + page.page)}
       </div>
-      <div class="scrolls">
-        <table>
-          <thead>
-            <tr>
-              {page.heads.map((head) => (
-                <th key={head}>{head}</th>
-              ))}
-            </tr>
-          </thead>
-          <tbody>
-            {page.rows.map((cells, row) => (
-              <tr key={row}>
-                {cells.map((cell, column) => (
-                  <td key={column} class={page.heads[column]}>
-                    {cell}
-                  </td>
-                ))}
-              </tr>
+      <Grid heads={page.heads}>
+        {page.rows.map((cells, row) => (
+          <tr key={row}>
+            {cells.map((cell, column) => (
+              <td key={column} class={page.heads[column]}>
+                {cell}
+              </td>
             ))}
-          </tbody>
-        </table>
-      </div>
+          </tr>
+        ))}
+      </Grid>
     </>
   );
 }

@@ -1,6 +1,7 @@
 import { useMemo, useState } from "preact/hooks";
 import type { Tensor } from "./api";
 import { number, range, typed } from "./format";
+import { Grid } from "./grid";
 import { Pill } from "./pill";
 import { type Node, useLive, useSession } from "./session";
 
@@ -38,43 +39,30 @@ export function Watched() {
           </button>
         </div>
       )}
-      <div class="scrolls">
-        <table>
-          <thead>
-            <tr>
-              {["node", "step", "type", "health", "range", "mean", ""].map((head) => (
-                <th key={head}>{head}</th>
-              ))}
+      <Grid heads={["node", "step", "type", "health", "range", "mean", ""]}>
+        {watched.map((id) => {
+          const tensor = health?.[id];
+          return (
+            <tr key={id}>
+              <td>
+                <button type="button" class="link" onClick={() => look({ node: id })}>
+                  {nodes[id].name}
+                </button>
+              </td>
+              <td>{tensor?.step}</td>
+              <td>{tensor && typed(tensor)}</td>
+              <td>{tensor ? <Pill tensor={tensor} /> : <span class="faint">no record</span>}</td>
+              <td>{tensor?.health && range(tensor.health)}</td>
+              <td>{tensor?.health && number(tensor.health.mean)}</td>
+              <td>
+                <button type="button" class="link" onClick={() => toggleWatch(id)}>
+                  remove
+                </button>
+              </td>
             </tr>
-          </thead>
-          <tbody>
-            {watched.map((id) => {
-              const tensor = health?.[id];
-              return (
-                <tr key={id}>
-                  <td>
-                    <button type="button" class="link" onClick={() => look({ node: id })}>
-                      {nodes[id].name}
-                    </button>
-                  </td>
-                  <td>{tensor?.step}</td>
-                  <td>{tensor && typed(tensor)}</td>
-                  <td>
-                    {tensor ? <Pill tensor={tensor} /> : <span class="faint">no record</span>}
-                  </td>
-                  <td>{tensor?.health && range(tensor.health)}</td>
-                  <td>{tensor?.health && number(tensor.health.mean)}</td>
-                  <td>
-                    <button type="button" class="link" onClick={() => toggleWatch(id)}>
-                      remove
-                    </button>
-                  </td>
-                </tr>
-              );
-            })}
-          </tbody>
-        </table>
-      </div>
+          );
+        })}
+      </Grid>
     </>
   );
 }

@@ -10,17 +10,15 @@ from tfnative_dbg.recording.flights import Flight
 from tfnative_dbg.recording.layout import RECORDS, FlightKind, Type
 from tfnative_dbg.recording.logs import log_table
 from tfnative_dbg.recording.part import Part
-from tfnative_dbg.recording.placements import is_plumbing
+from tfnative_dbg.recording.placements import placed_calls
 
 _LAST = 8
 _LONGEST_MESSAGE = 2000
 
 
 def _last_calls(part: Part) -> list[dict[str, Any]]:
-    plumbing = [number for number, node in part.nodes.items() if is_plumbing(node)]
     last = np.empty(0, RECORDS[Type.CALL])
-    for batch in part.ring.batches(Type.CALL):
-        batch = batch[~np.isin(batch["node"], plumbing)]
+    for batch in placed_calls(part):
         for_each = batch[np.argsort(batch["time_ns"] + batch["duration_ns"])[-_LAST:]]
         last = np.concatenate([last, for_each])
     last = last[np.argsort(last["time_ns"] + last["duration_ns"])[-_LAST:]]

@@ -12,6 +12,7 @@ from tfnative_dbg.errors import Error
 from tfnative_dbg.fuzz.calls import entry_of
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.names import asked_op
+from tfnative_dbg.replay.script import input_files
 
 
 def _entries(recording: Path, op: Any) -> Iterator[bytes]:
@@ -21,7 +22,7 @@ def _entries(recording: Path, op: Any) -> Iterator[bytes]:
     for file in sorted(recording.rglob("node.pb")):
         try:
             node = NodeDef.FromString(file.read_bytes())
-            inputs = sorted(file.parent.glob("input-*.pb"), key=lambda f: (len(f.name), f.name))
+            inputs = input_files(file.parent)
             tensors = [TensorProto.FromString(each.read_bytes()) for each in inputs]
         except DecodeError as error:
             raise Error(f"the call in {file.parent} is damaged: {error}", "record again") from error

@@ -27,6 +27,11 @@ def normalized(addresses: object) -> list[str]:
     return list(dict.fromkeys(f"{scheme or 'grpc'}://{place}" for scheme, place, *_ in parts))
 
 
+def check_port(port: int) -> None:
+    if not 0 <= port < 1 << 16:
+        raise Error(f"there is no port {port}", "choose another, or 0")
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback

@@ -81,10 +81,11 @@ class MirroredWorker(Worker):
             data, size = bytes.fromhex(packed), RECORDS[Type.CALL].itemsize
             key = np.frombuffer(data[:size], RECORDS[Type.CALL])
             self._wanted = 0
-            stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
             if not self._is_meant(key):
                 self._give(dataclasses.replace(self._order, steps=0))
-            elif logarithms := self._overtaken_logarithms(stop):
+                return
+            stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
+            if logarithms := self._overtaken_logarithms(stop):
                 self._give(dataclasses.replace(self._order, patterns=[NO_NAME], nodes=logarithms))
             else:
                 self._stop, self._stopped_in = stop, (stop.function, stop.step)

@@ -47,6 +47,12 @@ class Order:
         return bool(value > self.bound if self.above else value < self.bound)
 
 
+def over_steps(count: object) -> Order:
+    if not (isinstance(count, int) and 1 <= count < 1 << 62):
+        raise Error(f"cannot continue for {count} steps", "use a whole number from 1")
+    return Order(True, steps=count)
+
+
 def condition(text: str) -> Order:
     if (word := text.strip().lower()) in MEASURES[1:4]:
         return Order(True, measure=word)

@@ -43,3 +43,7 @@ def order_at(part: Part, order: Order, wanted: Wanted, patterns: Iterable[str] =
     return dataclasses.replace(
         order, patterns=listed if fits else ["*"], nodes=kernels, wanted=wanted
     )
+
+
+def order_to(part: Part, order: Order, pattern: str) -> Order:
+    return order_at(part, order, named(pattern), [pattern])

@@ -2,10 +2,7 @@
 
 import contextlib
 import os
-import shutil
-import tempfile
 import threading
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -17,7 +14,7 @@ from tfnative_dbg.live import addresses
 from tfnative_dbg.live.service import MOST_WORKERS, Service
 from tfnative_dbg.live.worker import Worker
 from tfnative_dbg.recording import metadata
-from tfnative_dbg.report.recording import Recording
+from tfnative_dbg.report.recording import Recording, folder_of
 
 _LARGEST_MESSAGE = 32 << 20
 _THREADS = MOST_WORKERS + 8
@@ -56,8 +53,7 @@ class Server(Recording):
         max_mb: float,
         runs: Path | None = None,
     ) -> None:
-        if not 0 <= port < 1 << 16:
-            raise Error(f"there is no port {port}", "choose another, or 0")
+        addresses.check_port(port)
         if not 1 <= max_mb <= 1e6:
             raise Error(f"cannot keep to {max_mb} MB", "choose from 1 to 1,000,000")
         credentials, bearer = _credentials(host, tls, insecure), addresses.bearer()
@@ -80,9 +76,7 @@ class Server(Recording):
             ) from error
         self.address = f"{'grpcs://' * bool(tls)}{place}:{self.port}"
 
-        super().__init__(out.absolute() if out else Path(tempfile.mkdtemp(prefix="tfndbg-served-")))
-        if out is None:
-            weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        super().__init__(folder_of(self, out, "tfndbg-served-"))
         metadata.create(self.path, {"served": True}, join=True)
         self._service = Service(
             self.path, pause, int(max_mb * 1e6), None if insecure else bearer, runs

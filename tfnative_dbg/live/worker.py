@@ -100,9 +100,7 @@ class Worker:
         return self._go(self._at(node, Order(stops=True)), timeout)
 
     def continue_steps(self, count: int, timeout: float | None = None) -> Stop | None:
-        if not (isinstance(count, int) and 1 <= count < 1 << 62):
-            raise Error(f"cannot continue for {count!r} steps", "use a whole number from 1")
-        return self._go(Order(stops=True, steps=count), timeout)
+        return self._go(orders.over_steps(count), timeout)
 
     def continue_until(
         self, condition: str, node: str | None = None, timeout: float | None = None
@@ -142,12 +140,14 @@ class Worker:
 
     def _at(self, pattern: str, order: Order) -> Order:
         with self._reading:
-            return places.order_at(self._part(), order, places.named(pattern), [pattern])
+            return places.order_to(self._part(), order, pattern)
 
     def _is_meant(self, key: Records) -> bool:
+        if not (wanted := self._order.wanted):
+            return True
         with self._reading:
             node = (part := self._part()).nodes[int(key["node"][0])]
-            return not self._order.wanted or self._order.wanted(node, part.graphs.written(node))
+            return wanted(node, part.graphs.written(node))
 
     def _fetch(self, stop: Stop, index: int) -> Path:
         path = values.path_of(self._folder, *values.keys_of(stop._tensors)[index])

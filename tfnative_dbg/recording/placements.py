@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfnative_dbg.recording.graphs import producer
+from tfnative_dbg.recording.layout import Records, Type
 from tfnative_dbg.recording.names import function_name
 from tfnative_dbg.recording.node import Node, line_in
 from tfnative_dbg.recording.part import Part
@@ -22,6 +23,12 @@ _NUMBERS = ("calls", "total_ns", "bytes")
 
 def is_plumbing(node: Node) -> bool:
     return _PLUMBING.fullmatch(node["op"]) is not None
+
+
+def placed_calls(part: Part) -> Iterator[Records]:
+    """The calls that are not plumbing, in the ring's batches."""
+    plumbing = [number for number, node in part.nodes.items() if is_plumbing(node)]
+    return (batch[~np.isin(batch["node"], plumbing)] for batch in part.ring.batches(Type.CALL))
 
 
 def placed_nodes(part: Part) -> list[Node]:

@@ -43,6 +43,11 @@ def widened(array: Any) -> NDArray[Any]:
     return np.asarray(values.view("<u2").astype("<u4") << 16).view("<f4")
 
 
+def as_floats(array: NDArray[Any]) -> NDArray[Any]:
+    """A complex number counts by its magnitude."""
+    return (np.abs(array) if array.dtype.kind == "c" else widened(array)).astype(np.float64)
+
+
 def parse_slice(text: str) -> tuple[Any, ...]:
     """Integers, slices and an ellipsis, as in [0, ::2, ...]."""
     bare = re.sub(r"\s*([][,:])\s*", r"\1", text.strip()).removeprefix("[").removesuffix("]")
@@ -64,7 +69,7 @@ def health_of(blocks: Iterable[NDArray[Any]]) -> dict[str, Any]:
     )
     low, high, mean, squares, seen = np.inf, -np.inf, 0.0, 0.0, 0
     for block in blocks:
-        values = (np.abs(block) if block.dtype.kind == "c" else widened(block)).astype(np.float64)
+        values = as_floats(block)
         finite = values[np.isfinite(values)]
         masks = (
             np.isnan(values),
@@ -74,8 +79,9 @@ def health_of(blocks: Iterable[NDArray[Any]]) -> dict[str, Any]:
             finite > 0,
             values == np.inf,
         )
-        for key, count in zip(health, (values.size, *map(np.count_nonzero, masks)), strict=True):
-            health[key] += int(count)
+        counts = [values.size, *(int(np.count_nonzero(mask)) for mask in masks)]
+        for key, count in zip(health, counts, strict=True):
+            health[key] += count
         if finite.size:
             with np.errstate(all="ignore"):
                 gap, share = finite.mean() - mean, finite.size / (seen + finite.size)
@@ -93,8 +99,3 @@ def blocks_in_file(path: Path) -> Iterable[NDArray[Any]]:
         dtype = np.lib.format.read_array_header_1_0(file)[2]
         while data := file.read(_BLOCK * dtype.itemsize):
             yield np.frombuffer(data, dtype)
-
-
-def blocks_of(array: NDArray[Any]) -> Iterable[NDArray[Any]]:
-    flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
-    return (flat[start : start + _BLOCK] for start in range(0, array.size, _BLOCK))

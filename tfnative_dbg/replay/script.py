@@ -119,6 +119,11 @@ def _in_a_graph(node: Any, count: int) -> str:
     return _IN_A_GRAPH.format(node=text_format.MessageToString(alone, as_one_line=True))
 
 
+def input_files(saved: Path) -> list[Path]:
+    """In the order of their slots."""
+    return sorted(saved.glob("input-*.pb"), key=lambda file: (len(file.name), file.name))
+
+
 def _script(saved: Path, folder: Path, custom: CustomOp | None) -> str:
     node = NodeDef.FromString((saved / "node.pb").read_bytes())
     if (op := custom.definition if custom else op_def_registry.get(node.op)) is None:
@@ -127,7 +132,7 @@ def _script(saved: Path, folder: Path, custom: CustomOp | None) -> str:
         v.HasField("func") or v.list.func for v in node.attr.values()
     ):
         raise Error(f"{op.name} acts beyond its tensors, and is not run alone", "tfndbg gdb SCRIPT")
-    files = sorted(saved.glob("input-*.pb"), key=lambda file: int(file.stem.partition("-")[2]))
+    files = input_files(saved)
     tensors = [_tensor(file, folder) for file in files]
     start = _START.format(op=op.name, version=tf.__version__, onednn=int(op.name[:4] == "_Mkl"))
     module = "ops" if custom else "tf.raw_ops"

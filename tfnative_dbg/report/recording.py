@@ -1,5 +1,9 @@
 """A recording as the user's program sees it."""
 
+import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +20,20 @@ from tfnative_dbg.recording.table import Table, objects
 from tfnative_dbg.report import summary
 
 _SHOWN_TENSORS = 20
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def folder_of(holder: object, out: Path | None, prefix: str) -> Path:
+    """Without `out` it is temporary, and goes with `holder`, though not with a fork's copy."""
+    if out:
+        return out.absolute()
+    folder = Path(tempfile.mkdtemp(prefix=prefix))
+    weakref.finalize(holder, _remove, folder, os.getpid())
+    return folder
 
 
 class Findings(Table):

@@ -48,15 +48,14 @@ def order_for(job: Job, asked: Any) -> tuple[Order, str]:
     if action == "until":
         return orders.condition(str(asked["condition"])), f"until {asked['condition']}"
     if action == "steps":
-        if not (text := str(asked["count"])).isdecimal() or not 1 <= int(text) < 1 << 62:
-            raise Error(f"cannot continue for {text} steps", "use a whole number from 1")
+        order = orders.over_steps(int(text) if (text := str(asked["count"])).isdecimal() else text)
         if not (is_sure or job.part.functions or (job.stop and job.stop.step)):
             problem = "this job has counted no step so far; eager code needs run.step()"
             raise Error(problem, _AGAIN)
-        return Order(True, steps=int(text)), f"over {counted(int(text), 'step')}"
+        return order, f"over {counted(order.steps, 'step')}"
     if "pattern" not in asked:
         return _at_nodes(job, asked["nodes"])
+    pattern = asked["pattern"]
     if not is_sure:
-        _check_known(job, asked["pattern"])
-    wanted = places.named(pattern := asked["pattern"])
-    return places.order_at(job.part, Order(True), wanted, [pattern]), f"to {pattern}"
+        _check_known(job, pattern)
+    return places.order_to(job.part, Order(True), pattern), f"to {pattern}"

@@ -8,7 +8,7 @@ from pathlib import Path
 from tensorboard import default, program
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.live.addresses import DEFAULT_PORT
+from tfnative_dbg.live.addresses import DEFAULT_PORT, check_port
 from tfnative_dbg.ui.plugin import NAME
 
 
@@ -25,8 +25,7 @@ def _default_port() -> int | None:
 
 def start(folder: Path, port: int | None, debugger_port: int | None) -> str:
     """Returns the tab's address."""
-    if port is not None and not 0 <= port < 1 << 16:
-        raise Error(f"there is no port {port}", "choose another, or 0")
+    check_port(port or 0)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     board = program.TensorBoard(default.get_plugins())
     board.configure(

@@ -19,7 +19,7 @@ from tfnative_dbg.ui.job import Job
 from tfnative_dbg.ui.library import Library
 
 _MOST_FINDINGS, _MOST_PILLS = 50, 200
-# A stop that comes this soon is in the answer to its order.
+# The page asks for the state once its order is answered, and then finds a stop that came this soon.
 _SECONDS_FOR_A_STOP = 0.15
 
 
@@ -130,7 +130,7 @@ def _node(job: Job, asked: Any) -> Any:
             "gdb": _gdb_command(job, entry.op),
         }
     described = tensors.of_node(job, number, _number(asked, "step"), found)
-    return described | {"node": number, "kernel": kernel, "sources": entry.inputs}
+    return described | {"kernel": kernel, "sources": entry.inputs}
 
 
 def _health(job: Job, asked: Any) -> Any:
@@ -145,7 +145,7 @@ def _history(job: Job, asked: Any) -> Any:
 def _source(job: Job, asked: Any) -> Any:
     if (text := job.part.sources.get(asked["file"])) is None:
         raise Error(f"{asked['file']} was not recorded with this run")
-    return {"file": asked["file"], "lines": text.removesuffix("\n").split("\n")}
+    return {"lines": text.removesuffix("\n").split("\n")}
 
 
 def _timeline(job: Job, _: Any) -> Any:
@@ -177,8 +177,7 @@ def order(library: Library, asked: Any) -> Any:
     job.worker._give(wanted)
     with contextlib.suppress(TimeoutError):
         job.worker.wait(_SECONDS_FOR_A_STOP * wanted.stops)
-    with job.lock:
-        return _state(job, asked)
+    return {}
 
 
 def prepare(library: Library) -> None:

@@ -28,10 +28,6 @@ def _sliced(array: NDArray[Any], text: str) -> tuple[NDArray[Any], str]:
         raise Error(f"cannot take {text} of {list(array.shape)}: {error}") from error
 
 
-def _numbers(tile: NDArray[Any]) -> NDArray[Any]:
-    return (np.abs(tile) if tile.dtype.kind == "c" else values.widened(tile)).astype(np.float64)
-
-
 def _reduced(matrix: NDArray[Any], most: tuple[int, int]) -> dict[str, Any]:
     """A tile at a time, so that a mapped gigabyte is never held."""
     block = [-(-size // cells) for size, cells in zip(matrix.shape, most, strict=True)]
@@ -42,7 +38,7 @@ def _reduced(matrix: NDArray[Any], most: tuple[int, int]) -> dict[str, Any]:
     height, found = max(_TILE // width, 1), dict.fromkeys(MARKS, 0)
     for top in range(0, matrix.shape[0], height):
         for left in range(0, matrix.shape[1], width):
-            tile = _numbers(matrix[top : top + height, left : left + width])
+            tile = values.as_floats(matrix[top : top + height, left : left + width])
             # On each axis: the cells that this tile touches, and where in it each starts.
             spans = zip((top, left), tile.shape, block, strict=True)
             cells = [range(at // each, (at + size - 1) // each + 1) for at, size, each in spans]

@@ -8,7 +8,7 @@ from tfnative_dbg.recording.flights import in_flight
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import RECORDS, Records, Type
 from tfnative_dbg.recording.part import Part
-from tfnative_dbg.recording.placements import is_plumbing
+from tfnative_dbg.recording.placements import placed_calls
 
 _CALLS_IN_A_LANE = 100
 _MOST_LANES = 200
@@ -22,11 +22,7 @@ def _last_of_each_thread(calls: Records) -> Records:
 
 
 def _lanes(part: Part) -> list[dict[str, Any]]:
-    plumbing = [number for number, node in part.nodes.items() if is_plumbing(node)]
-    pieces = [
-        _last_of_each_thread(batch[~np.isin(batch["node"], plumbing)])
-        for batch in part.ring.batches(Type.CALL)
-    ]
+    pieces = map(_last_of_each_thread, placed_calls(part))
     calls = _last_of_each_thread(np.concatenate([np.empty(0, RECORDS[Type.CALL]), *pieces]))
     spans = calls[["thread", "node", "time_ns", "duration_ns", "step", "status"]].tolist()
     for flight in (each for each in in_flight(part) if not each.is_step):

@@ -5,7 +5,6 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from tfnative_dbg.recording.part import Part
 from tfnative_dbg.watch import hooks
@@ -23,8 +22,10 @@ def main(module: str, scratch: str) -> None:
     taps.connect()
     with tempfile.TemporaryDirectory(dir=scratch) as folder, tf.device("CPU:0"):
         values, level = tf.constant([1.0, 2.0, 0.0]), LEVELS.index("full")
-        unused: Any = ([], 1, {}, False, False, [], b"", b"", [], False)
-        handle = _hooks.start_watch(os.fsencode(folder), level, 1 << 20, ["Neg"], *unused)
+        place = os.fsencode(folder)
+        handle = _hooks.start_watch(
+            place, level, 1 << 20, ["Neg"], [], 1, {}, False, False, [], b"", b"", [], False
+        )
         tf.raw_ops.Neg(x=values)
         _hooks.stop_watch(handle)
         seen = Part(Path(folder)).tensors

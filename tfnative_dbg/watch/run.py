@@ -4,9 +4,6 @@ import atexit
 import contextlib
 import dataclasses
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,15 +13,10 @@ from tfnative_dbg.live import streaming
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.table import Table
-from tfnative_dbg.report.recording import Recording
+from tfnative_dbg.report.recording import Recording, folder_of
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.feed import Feed
 from tfnative_dbg.watch.options import Options
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Run(Recording):
@@ -41,10 +33,8 @@ class Run(Recording):
         hooks.prove(hooks.load())
         from tfnative_dbg.watch.writer import PartWriter
 
-        super().__init__(out.absolute() if out else Path(tempfile.mkdtemp(prefix="tfndbg-run-")))
+        super().__init__(folder_of(self, out, "tfndbg-run-"))
         self._owner = os.getpid()
-        if out is None:
-            weakref.finalize(self, _remove, self.path, self._owner)
         metadata.create(self.path, dataclasses.asdict(options))
         try:
             self._writer = PartWriter(self.path, options, None, watch_fn, only_asked)
