@@ -1,8 +1,11 @@
 """The tab in a real headless Chromium."""
 
 import contextlib
+import functools
+import http.server
 import os
 import shutil
+import threading
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -13,7 +16,7 @@ expect.set_options(timeout=60_000)
 @contextlib.contextmanager
 def chromium():
     program = shutil.which("chromium")
-    assert program, "install Chromium, as .ci/run does"
+    assert program, "install Chromium, as scripts/test does where there is apt-get"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
 
@@ -60,3 +63,21 @@ def opened(browser, address, **options):
             Tab(page).picture("last")
         assert not [stack for stack in errors if "tfndbg" in stack]
         assert all(url.startswith(("http://127.0.0.1:", "data:", "blob:")) for url in asked)
+
+
+@contextlib.contextmanager
+def framed_by_another_origin(browser, address, folder):
+    """As in a notebook."""
+    folder.mkdir()
+    (folder / "index.html").write_text(f'<iframe src="{address}" width=1200 height=700></iframe>')
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with (
+        http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site,
+        browser.new_page() as page,
+    ):
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        try:
+            page.goto(f"http://127.0.0.1:{site.server_port}/")
+            yield page.frame_locator("iframe").frame_locator("iframe").first
+        finally:
+            site.shutdown()

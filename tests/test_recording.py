@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfnative_dbg as dbg
+from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.report import pills
 from tfnative_dbg.report.summary import summarize
@@ -55,6 +56,16 @@ def test_a_servers_format_1_opens_whole(tmp_path):
     assert "math.log" in "".join(
         text for p in Folder(tmp_path).parts for text in p.sources.values()
     )
+
+
+@pytest.mark.parametrize(
+    ("figures", "said"),
+    [({}, "or was killed"), ({"inputs": 9, "accepted": 1, "untimed": 4}, "4 slow calls")],
+)
+def test_a_fuzzer_says_what_it_did_not_try(figures, said, tmp_path):
+    metadata.create(tmp_path, {"fuzz": {"op": "Log"} | figures})
+    [spot] = dbg.open(tmp_path).not_inspected()
+    assert said in spot
 
 
 def test_report_imports_no_tensorflow(stored):

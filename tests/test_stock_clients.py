@@ -56,6 +56,7 @@ def test_the_stock_wrapper():
         3,
         1,
     )
+    assert "a stock client, did not choose to send" in server.not_inspected()[-1]
     assert [hop["op"] for hop in finding.path] == ["Log", "Mul"]
 
 

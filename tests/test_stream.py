@@ -160,6 +160,17 @@ def test_an_absent_or_silent_server_costs_only_counted_drops(tmp_path):
 
 
 @pytest.mark.fresh
+def test_a_server_says_that_a_stream_broke_off():
+    with dbg.serve() as whole, dbg.serve() as cut, dbg.watch(stream=[whole.address, cut.address]):
+        cut.wait_for_worker(60)
+        cut.stop()
+        tf.math.log(-1.0)
+    assert not len(cut.findings()) and "has not reached its end" in cut.not_inspected()[-1]
+    assert len(whole.findings()) == 1
+    assert not any("has not reached its end" in spot for spot in whole.not_inspected())
+
+
+@pytest.mark.fresh
 def test_a_restarted_server_catches_up(tmp_path):
     server = dbg.serve(out=tmp_path)
     with dbg.watch(stream=server.address):

@@ -11,7 +11,7 @@ import urllib.parse
 import urllib.request
 
 import pytest
-from browser import chromium, opened
+from browser import chromium, framed_by_another_origin, opened
 from commands import (
     BIN,
     DATA,
@@ -127,6 +127,12 @@ def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
         assert _ask(board, "order", resume, rebound)[0] == 403
         assert _ask(board, "state", job=name)["state"] == "paused"
 
+        with framed_by_another_origin(browser, board, tmp_path / "site") as framed:
+            expect(framed.locator("header")).to_contain_text("To step, open TensorBoard in a tab")
+            assert framed.get_by_role("button", name="Continue").count() == 0
+
+        tab.show("Findings")
+        expect(tab(".findings")).to_contain_text("No error so far")
         expect(tab("header option").first).to_contain_text("digits.py, paused")
         tab.enter("Node to continue to", "Conv2d")
         expect(tab("[role=alert]")).to_contain_text("did you mean Conv2D?")

@@ -20,10 +20,16 @@ export function Banner() {
 }
 
 export function Findings() {
-  const { job, findings, blindSpots, openFinding } = useSession();
+  const { job, state, findings, isJudged, blindSpots, openFinding } = useSession();
+  const nothing =
+    state.state === "ended"
+      ? "Nothing was found."
+      : "No error so far. Notes on bad values, and what was not inspected, come when the job ends.";
   return (
     <div class="scrolls findings">
-      {!findings.length && <p class="empty">Nothing was found.</p>}
+      {!findings.length && (
+        <p class="empty">{isJudged ? nothing : "The findings have not been read."}</p>
+      )}
       {findings.map(({ headline, text, worker }, index) => {
         const end = text.lastIndexOf("next: ");
         const next = text.slice(end + "next: ".length).trim();

@@ -87,6 +87,7 @@ export function JobView({ job, chooser }: { job: string; chooser: ComponentChild
     look: (change) => setFocus((old) => ({ ...old, ...change })),
     toggleWatch,
     blindSpots,
+    isJudged: Boolean(found.data),
   };
   const cut = blindSpots.find((spot) => spot.endsWith("is cut short"));
   const problem = error || refusal || found.error || (cut && `Not shown: ${cut}`);

@@ -52,6 +52,7 @@ export interface Session {
   state: State;
   nodes: Node[];
   findings: Finding[];
+  isJudged: boolean;
   blindSpots: string[];
   focus: Focus;
   selected?: Node;

@@ -2,10 +2,9 @@
 
 import contextlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from tfnative_dbg.findings import nonfinite
+from tfnative_dbg.findings import fuzz, nonfinite
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Type, Unread
@@ -66,15 +65,27 @@ def _in_part(part: Part) -> Iterator[str]:
         yield f"what followed the last whole record of {part.name}, which is cut short"
 
 
-def _of_fuzzer(figures: Mapping[str, Any]) -> list[str]:
-    if figures.get("accepted") != 0:
-        return []
-    return ["what lies behind the kernel's checks: it accepted no input; --seed-from may help"]
+def _of_fuzzer(folder: Folder) -> Iterator[str]:
+    figures = folder.metadata["fuzz"]
+    # A finding's own folder has no figures either.
+    if "inputs" not in figures and not (folder.path / fuzz.FINDING).exists():
+        yield "what the fuzzer had yet to try: it is still running, or was killed"
+    if figures.get("accepted") == 0:
+        yield "what lies behind the kernel's checks: it accepted no input; --seed-from may help"
+    if untimed := figures.get("untimed"):
+        yield f"{untimed} slow calls, which were stopped before the timeout and not run again"
+
+
+def _of_stream(part: Part) -> Iterator[str]:
+    if part.process.get("client") == "stock":
+        yield f"the tensors that {part.name}, a stock client, did not choose to send"
+    elif not part.process.get("closed") and not part.crashes:
+        yield f"what {part.name} did after it was last heard: its stream has not reached its end"
 
 
 def find(folder: Folder) -> list[str]:
     if "fuzz" in folder.metadata:
-        return _of_fuzzer(folder.metadata["fuzz"])
+        return list(_of_fuzzer(folder))
     level = folder.metadata.get("level", "")
     spots = [_LEVELS[level]] if level in _LEVELS else []
     if not folder.parts and folder.metadata.get("served"):
@@ -90,6 +101,7 @@ def find(folder: Folder) -> list[str]:
         spots.append("how the run ended: it is still running, or was killed")
     for part in folder.parts if level != "off" else ():
         spots += _in_part(part)
+        spots += _of_stream(part) if folder.metadata.get("served") else ()
     if places := some_of(nonfinite.allowed(folder.parts, folder.metadata)):
         spots.append(f"the bad values of {places}, which the allow-list let pass")
     return list(dict.fromkeys(spots))

@@ -108,6 +108,6 @@ def fuzz(request: Request) -> int:
         servers[0].run(["-runs=0", store.corpus], request.timeout)
         profiles = sorted(work.glob("*.profraw"))
         covered = coverage.measure(program, profiles, store.path) if profiles else []
-        store.close(figures | {"coverage": covered})
+        store.close(figures | {"coverage": covered, "untimed": triage.untimed})
         triage.finish(servers[0])
         return triage.count

@@ -26,6 +26,7 @@ class Triage:
         self._found: dict[object, Failure] = {}
         self._folders: dict[object, Path] = {}
         self._slow: list[Failure] = []
+        self.untimed = 0
 
     @property
     def count(self) -> int:
@@ -41,6 +42,7 @@ class Triage:
             for failure in self._reader.failures(ending):
                 known = self._found.get(failure.key)
                 if failure.kind == "timeout":
+                    self.untimed += len(self._slow) == _MOST_SLOW_CALLS
                     self._slow = [*self._slow, failure][:_MOST_SLOW_CALLS]
                 elif failure.rank > known.rank if known else self.count < _MOST_FINDINGS:
                     self._keep(failure)
