@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
-from tfnative_dbg.kernels.catalog import Registration
+from tfnative_dbg.catalog.registrations import Registration
 
 _SHAPES = ((4, 4), (4,), (1, 4, 4, 4), (), (1, 4, 4, 4, 4))
 _INDEX_SHAPES = ((), (4,), (1,), (2,), (4, 1))

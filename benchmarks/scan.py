@@ -15,7 +15,7 @@ from tfnative_dbg.watch.scan import scan
 
 def main() -> None:
     hooks.load()
-    from tfnative_dbg import _hooks
+    from tfnative_dbg.watch import _hooks
 
     for megabytes, rounds in ((256, 9), (1, 201)):
         values = np.random.default_rng(0).standard_normal(megabytes << 18, np.float32)

@@ -14,10 +14,10 @@ from op_calls import agreement, in_child, make_kernel, run_kernel
 
 from tfnative_dbg import Error
 from tfnative_dbg.builder.library import Library
-from tfnative_dbg.kernels.catalog import Registration, load_catalog
+from tfnative_dbg.catalog.registrations import Registration, load_catalog
+from tfnative_dbg.catalog.selection import rebuildable
 from tfnative_dbg.kernels.choice import Choice
 from tfnative_dbg.kernels.loaded import load
-from tfnative_dbg.kernels.selection import rebuildable
 from tfnative_dbg.kernels.swap import swap_in
 
 _BATCH = 16

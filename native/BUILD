@@ -30,7 +30,7 @@ filegroup(
 filegroup(
     name = "watch",
     srcs = glob([
-        "hook/*.cc",
+        "hook/**/*.cc",
         "recorder/*.cc",
     ]) + ["health/dispatch.cc"],
 )

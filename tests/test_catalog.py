@@ -5,9 +5,9 @@ from commands import refusal, tfndbg
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfnative_dbg.kernels.catalog import load_catalog
-from tfnative_dbg.kernels.headers import code_of, scan
-from tfnative_dbg.kernels.selection import rebuildable
+from tfnative_dbg.catalog.headers import code_of, scan
+from tfnative_dbg.catalog.registrations import load_catalog
+from tfnative_dbg.catalog.selection import rebuildable
 
 
 def test_which_as_json():

@@ -15,8 +15,8 @@ from commands import DATA, crashed, line_of, refusal, report, run, tfndbg
 
 import tfnative_dbg as dbg
 from tfnative_dbg.errors import Error
-from tfnative_dbg.recording.flights import in_flight
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.replay.choice import choose
 from tfnative_dbg.replay.script import write_script
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from commands import refusal, tfndbg
 
 import tfnative_dbg as dbg
-from tfnative_dbg.findings.parting import compare
+from tfnative_dbg.findings.diff.divergence import compare
 from tfnative_dbg.recording.folder import Folder
 
 

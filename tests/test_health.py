@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfnative_dbg as dbg
+from tfnative_dbg.recording.names import ELEMENTS
 from tfnative_dbg.watch import hooks
-from tfnative_dbg.watch.scan import ELEMENTS, as_elements, scan
+from tfnative_dbg.watch.scan import as_elements, scan
 
 SPECIALS = [0.0, -0.0, math.nan, math.inf, -math.inf, 1e-45, -1e-45, 6e-8, 5e-324]
 
@@ -19,7 +20,7 @@ SPECIALS = [0.0, -0.0, math.nan, math.inf, -math.inf, 1e-45, -1e-45, 6e-8, 5e-32
 @pytest.fixture(scope="module", params=["avx512", "avx2", "baseline"])
 def scanner(request):
     hooks.load()
-    from tfnative_dbg import _hooks
+    from tfnative_dbg.watch import _hooks
 
     if request.param not in _hooks.scanners():
         pytest.skip(f"this CPU lacks {request.param}")
@@ -72,7 +73,7 @@ def assert_agrees(health, wanted):
 @settings(max_examples=400)
 @given(arrays())
 def test_agrees_with_numpy(scanner, values):
-    from tfnative_dbg import _hooks
+    from tfnative_dbg.watch import _hooks
 
     wanted = expected(values)
     assert_agrees(scan(values, scanner), wanted)

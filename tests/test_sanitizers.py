@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfnative_dbg as dbg
-from tfnative_dbg.findings.sanitizer import Frame, folded, own_frames
+from tfnative_dbg.findings.crash.sanitizer import Frame, folded, own_frames
 
 PLANTED = DATA / "planted.cc"
 

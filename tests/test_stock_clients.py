@@ -15,7 +15,7 @@ from tensorflow.core.util.event_pb2 import Event
 from tensorflow.python.debug.wrappers import framework, grpc_wrapper
 
 import tfnative_dbg as dbg
-from tfnative_dbg.live import wire
+from tfnative_dbg.stream import wire
 
 
 def _model():

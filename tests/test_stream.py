@@ -10,18 +10,7 @@ import grpc
 import numpy as np
 import pytest
 import tensorflow as tf
-from commands import (
-    BIN,
-    DATA,
-    ROOT,
-    blamed,
-    free_address,
-    refusal,
-    report,
-    run,
-    started,
-    tfndbg,
-)
+from commands import BIN, DATA, ROOT, blamed, free_address, refusal, report, run, started, tfndbg
 from tensorflow.core.debug import debug_service_pb2_grpc
 from tensorflow.python.debug.lib import grpc_debug_server
 from tensorflow.python.debug.wrappers.framework import WatchOptions

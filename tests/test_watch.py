@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfnative_dbg as dbg
-from tfnative_dbg.kernels import registry
+from tfnative_dbg.catalog import registry
 
 
 @tf.function

@@ -17,12 +17,12 @@ from tfnative_dbg.errors import Error, NonFiniteError, SwapWarning
 # The rest is imported on use, to keep NumPy and TensorFlow out of the command's start.
 if TYPE_CHECKING:
     from tfnative_dbg.kernels.swap import Swap
-    from tfnative_dbg.live.server import Server
-    from tfnative_dbg.live.wrapper import GrpcDebugWrapperSession
     from tfnative_dbg.recording.table import Table
     from tfnative_dbg.report.recording import Recording
+    from tfnative_dbg.server.server import Server
     from tfnative_dbg.watch.run import Run
     from tfnative_dbg.watch.scan import Health
+    from tfnative_dbg.watch.session_wrapper import GrpcDebugWrapperSession
 
 __all__ = [
     "Error",
@@ -140,7 +140,7 @@ def serve(
     max_mb: float = 4096,
 ) -> Server:
     """Starts a debug server. With `pause`, each job that comes stops after its first kernel."""
-    from tfnative_dbg.live.server import Server
+    from tfnative_dbg.server.server import Server
 
     return Server(port, None if out is None else Path(out), pause, host, tls, insecure, max_mb)
 
@@ -164,6 +164,6 @@ def health(values: Any) -> Health:
 def __getattr__(name: str) -> Any:
     if name != "GrpcDebugWrapperSession":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tfnative_dbg.live.wrapper import GrpcDebugWrapperSession
+    from tfnative_dbg.watch.session_wrapper import GrpcDebugWrapperSession
 
     return GrpcDebugWrapperSession

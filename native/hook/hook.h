@@ -15,15 +15,18 @@ enum class Level { kRecord, kCheck, kFull };
 
 struct WatchOptions {
   std::string folder;
-  Level level;
-  size_t max_bytes;
+  Level level = Level::kCheck;
+  size_t max_bytes = 0;
   std::vector<std::string> ops;    // empty for all
   std::vector<std::string> nodes;  // shell patterns; empty for all
-  int64_t every;
+  int64_t every = 1;
   // A kernel's source file, by its op, or by "op class" where the op has several.
   std::map<std::string, std::string> files;
-  bool hash;
-  bool logs_are_news;
+  // From tfnative_dbg/recording/ops.py.
+  std::map<std::string, std::vector<std::string>> op_patterns;
+  std::string rewrite_prefix;
+  bool hash = false;
+  bool logs_are_news = false;
   // Shell patterns of nodes and ops whose inputs are always copied before they run.
   std::vector<std::string> keep_inputs;
   // What to print if the process crashes, when no launcher is there to report.
@@ -33,7 +36,7 @@ struct WatchOptions {
   std::string stream_folder;
   std::vector<std::string> stream_values;
   // Whether Choose decides what is watched.
-  bool selective;
+  bool selective = false;
 
   bool filters_kernels() const { return !ops.empty() || !nodes.empty() || selective; }
 };

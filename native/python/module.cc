@@ -8,6 +8,7 @@
 #include "native/health/health.h"
 #include "native/hook/hook.h"
 #include "native/python/interpreter.h"
+#include "native/python/shared_layout.h"
 
 namespace py = pybind11;
 
@@ -36,18 +37,38 @@ bool AllFinite(const py::buffer& values, int element, size_t count, int scanner)
   return SupportedScanners()[scanner]->all_finite(Element(element), values.request().ptr, count);
 }
 
-int Start(std::string folder, int level, size_t max_bytes, std::vector<std::string> ops,
-          std::vector<std::string> nodes, int64_t every, std::map<std::string, std::string> files,
-          bool hash, bool logs_are_news, std::vector<std::string> keep_inputs,
-          std::string crash_notice, std::string stream_folder,
-          std::vector<std::string> stream_values, bool selective) {
+// `options` is a HookOptions, of tfnative_dbg/watch/hook_options.py.
+WatchOptions ToWatchOptions(const py::object& options) {
+  const auto read = [&](const char* name, auto& field) {
+    field = options.attr(name).cast<std::remove_reference_t<decltype(field)>>();
+  };
+  WatchOptions watch;
+  watch.level = Level(options.attr("level").cast<int>());
+  read("folder", watch.folder);
+  read("max_bytes", watch.max_bytes);
+  read("ops", watch.ops);
+  read("nodes", watch.nodes);
+  read("every", watch.every);
+  read("files", watch.files);
+  read("op_patterns", watch.op_patterns);
+  read("rewrite_prefix", watch.rewrite_prefix);
+  read("hash", watch.hash);
+  read("logs_are_news", watch.logs_are_news);
+  read("keep_inputs", watch.keep_inputs);
+  read("crash_notice", watch.crash_notice);
+  read("stream_folder", watch.stream_folder);
+  read("stream_values", watch.stream_values);
+  read("selective", watch.selective);
+  return watch;
+}
+
+int Start(const py::object& options) {
+  const WatchOptions watch = ToWatchOptions(options);
   try {
-    return StartWatch({folder, Level(level), max_bytes, ops, nodes, every, std::move(files), hash,
-                       logs_are_news, keep_inputs, crash_notice, stream_folder, stream_values,
-                       selective});
+    return StartWatch(watch);
   } catch (const std::system_error& error) {
     errno = error.code().value();
-    PyErr_SetFromErrnoWithFilename(PyExc_OSError, folder.c_str());
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, watch.folder.c_str());
     throw py::error_already_set();
   }
 }
@@ -90,6 +111,8 @@ PYBIND11_MODULE(_hooks, module) {
   });
   module.def("serve_launcher", ServeLauncher);
   module.def("layout", Layout);
+  module.def("shared_structs", SharedStructs);
+  module.def("shared_constants", SharedConstants);
   module.def("mute", Mute);
   module.def("connect", Connect);
   module.def("deliver_news", CallOnNews);

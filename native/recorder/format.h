@@ -17,14 +17,14 @@ enum class RecordType : uint16_t {
   kCall = 5,
   kTensor = 6,
   kProbe = 7,
-  kInterrupted = 8,  // a CallRecord in the table, of the call in which a sanitizer spoke
-  kTrail = 9,
+  kInterrupted = 8,  // a CallRecord in the journal, of the call in which a sanitizer spoke
+  kFlow = 9,
   kHop = 10,
   kDetail = 11,  // a FieldsRecord with "kind" and "json"
   kCopy = 12,
   kLog = 13,
   kDigest = 14,
-  kFlight = 15,
+  kInFlight = 15,
   kCaller = 16,  // a FieldsRecord with the line from which a step was called
   kLoop = 17,
   kCrash = 18,
@@ -41,7 +41,7 @@ inline void Commit(void* record, RecordType type, uint32_t size) {
 }
 
 // table.bin: this header, then records that are never overwritten.
-struct TableHeader {
+struct JournalHeader {
   char magic[8];
   uint64_t data_offset;
   uint64_t refused;         // records that found no room
@@ -168,7 +168,7 @@ struct DigestRecord {
   uint64_t digest;
 };
 
-// How a bad value came to the first kernel of its trail.
+// How a bad value came to the first kernel of its flow.
 enum class Source : uint32_t {
   kComputed = 0,   // the kernel made it of finite numbers
   kFed = 1,        // the kernel was handed it, or read it
@@ -176,7 +176,7 @@ enum class Source : uint32_t {
   kUnwritten = 3,  // never stored
 };
 
-enum TrailFlag : uint32_t {
+enum FlowFlag : uint32_t {
   kHasNan = 1,  // the last hop is its first NaN
   kUsed = 2,    // a kernel has computed with it
   kLeft = 4,    // by a top-level call's result or by a variable
@@ -184,33 +184,33 @@ enum TrailFlag : uint32_t {
 
 // The way of a NaN or an infinity. Its hops, and the tensors of the first and of the first NaN, are
 // stored before it.
-struct TrailRecord {
+struct FlowRecord {
   uint64_t commit;
   uint32_t id;
   uint32_t flags;
   Source source;
   uint32_t slot;    // for Source::kInput
-  uint32_t length;  // in kernels after the first; a long trail keeps only some as hops
+  uint32_t length;  // in kernels after the first; a long flow keeps only some as hops
   uint32_t spare;
-  uint64_t count;  // of trails like it, updated in place
+  uint64_t count;  // of flows like it, updated in place
   double witness;  // for a chain of unary ops, an input value that went bad; otherwise NaN
 };
 
 struct HopRecord {
   uint64_t commit;
   CallKey key;
-  uint32_t trail;
+  uint32_t flow;
   uint32_t spare;
 };
 
-enum class FlightKind : uint32_t { kKernel = 0, kAsyncKernel = 1, kStep = 2 };
+enum class InFlightKind : uint32_t { kKernel = 0, kAsyncKernel = 1, kStep = 2 };
 
 // A slot that is updated in place. While key.call is zero it is free, and key.time_ns is when its
 // last use ended. For a step, key.node is its caller's record.
-struct FlightRecord {
+struct InFlightRecord {
   uint64_t commit;
   CallKey key;
-  FlightKind kind;
+  InFlightKind kind;
   int32_t group_size, group_key, instance_key;  // of a collective
 };
 
@@ -242,8 +242,8 @@ struct CrashRecord {
   uint64_t stack[kCrashFrames];  // from the innermost frame, and then zeros
 };
 
-static_assert(sizeof(TableHeader) == 256 && sizeof(RingHeader) == 512 && sizeof(NodeRecord) == 64 &&
-              sizeof(CallRecord) == 64 && sizeof(TensorRecord) == 208);
+static_assert(sizeof(JournalHeader) == 256 && sizeof(RingHeader) == 512 &&
+              sizeof(NodeRecord) == 64 && sizeof(CallRecord) == 64 && sizeof(TensorRecord) == 208);
 
 }  // namespace tfndbg
 

@@ -23,7 +23,7 @@ size_t DataOffset(size_t capacity) {
 
 }  // namespace
 
-Ring::Ring(const std::string& path, size_t capacity, Table& notes)
+Ring::Ring(const std::string& path, size_t capacity, Journal& notes)
     : block_bytes_(BlockBytes(capacity)),
       data_offset_(DataOffset(capacity)),
       block_limit_((capacity - data_offset_) / block_bytes_),

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "native/recorder/format.h"
+#include "native/recorder/journal.h"
 #include "native/recorder/mapped_file.h"
-#include "native/recorder/table.h"
 
 namespace tfndbg {
 
@@ -47,7 +47,7 @@ class Ring {
     uint32_t block_ = 0, records_ = 0;
   };
 
-  Ring(const std::string& path, size_t capacity, Table& notes);
+  Ring(const std::string& path, size_t capacity, Journal& notes);
 
  private:
   struct FullBlock {
@@ -64,7 +64,7 @@ class Ring {
   const size_t block_bytes_, data_offset_;
   size_t block_limit_;
   MappedFile file_;
-  Table& notes_;
+  Journal& notes_;
   std::mutex mutex_;
   std::deque<FullBlock> full_;
   uint32_t blocks_ = 0;

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from tfnative_dbg.builder import link
+from tfnative_dbg.catalog import fuzzable
 from tfnative_dbg.environment.wheel import find_wheel
-from tfnative_dbg.fuzz import refusals
 
 _DATA = """
 .section .note.GNU-stack,"",@progbits
@@ -22,10 +22,10 @@ def main(program: str, op: str, effects: str, *arguments: str) -> None:
     units, words = link.units_among(arguments)
     sources = [Path(source) for unit in units for source in unit["sources"]]
     if effects != "allow":
-        refusals.check_effects(op, sources, "if it can do no harm, set fuzz_allow_effects = True")
+        fuzzable.check_effects(op, sources, "if it can do no harm, set fuzz_allow_effects = True")
     # OSS-Fuzz moves its fuzzers, with the wheel's libraries beside them.
     folders = ("$ORIGIN/lib", find_wheel().root)
     words += [word for folder in folders for word in ("-Xlinker", f"-rpath={folder}")]
     literals = sorted({word for source in sources for word in _WORD.findall(source.read_bytes())})
-    data = _DATA.format(op=op and refusals.check_name(op), words=b" ".join(literals).decode())
+    data = _DATA.format(op=op and fuzzable.check_name(op), words=b" ".join(literals).decode())
     link.link(program, words, data)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tfnative_dbg.kernels.catalog import Registration
+from tfnative_dbg.catalog.registrations import Registration
 from tfnative_dbg.probes.syntax import c_string
 
 # A macro's last line has no semicolon, and no backslash either.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tfnative_dbg.builder.stamp import stamp
+from tfnative_dbg.builder.stamp import hooks_interface, stamp
 from tfnative_dbg.environment import compiler
 from tfnative_dbg.environment.wheel import find_wheel
 
@@ -64,6 +64,7 @@ def main(library: str, *arguments: str) -> None:
     functors = (_FUNCTOR.search(symbol.partition("(")[0]) for symbol in symbols)
     manifest = {
         "stamp": stamp(),
+        "hooks_interface": hooks_interface(),
         "optimised": sorted({found[1] for found in functors if found}),
         "sanitize": sorted(set(gathered("sanitize"))),
         "sources": gathered("sources"),

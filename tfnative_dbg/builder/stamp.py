@@ -15,7 +15,7 @@ _GENERATORS = (
         f"builder/{name}.py"
         for name in ("fuzzer", "generate", "link", "prepare", "repository", "stubs")
     ),
-    *("kernels/headers.py", "kernels/selection.py", "probes/*.py", "sources/dtypes.py"),
+    *("catalog/headers.py", "catalog/selection.py", "probes/*.py", "sources/dtypes.py"),
 )
 
 
@@ -25,6 +25,13 @@ def product_digest() -> str:
     generators = [path for pattern in _GENERATORS for path in PACKAGE.glob(pattern)]
     return cache.digest_files(
         path for path in sorted(sources) + sorted(generators) if path.is_file()
+    )
+
+
+def hooks_interface() -> str:
+    """Changes whenever Python and the hooks module would no longer understand each other."""
+    return cache.digest_files(
+        PACKAGE / "watch" / name for name in ("_hooks.pyi", "hook_options.py")
     )
 
 

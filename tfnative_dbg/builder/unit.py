@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfnative_dbg.builder import generate
+from tfnative_dbg.catalog.registrations import Registration, load_catalog
+from tfnative_dbg.catalog.selection import rebuildable
 from tfnative_dbg.environment.cache import digest
 from tfnative_dbg.environment.wheel import find_wheel
-from tfnative_dbg.kernels.catalog import Registration, load_catalog
-from tfnative_dbg.kernels.selection import rebuildable
 from tfnative_dbg.sources.includes import closure
 from tfnative_dbg.sources.tree import Tree
 

@@ -4,54 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from tfnative_dbg.environment import settings
 from tfnative_dbg.errors import Error
-from tfnative_dbg.kernels import sanitizers
-from tfnative_dbg.kernels.choice import Choice
-from tfnative_dbg.kernels.selection import ALL_DTYPES, COMMON_DTYPES
-from tfnative_dbg.kernels.targets import Flags
 
 
 def seconds(text: str) -> float:
     if not 0 < (value := float(text)) < 1e9:
         raise ValueError(text)
     return value
-
-
-def add_list(parser: argparse._ActionsContainer, flag: str, metavar: str, text: str) -> None:
-    def split(value: str) -> list[str]:
-        return [word.strip() for word in value.split(",") if word.strip()]
-
-    parser.add_argument(flag, action="extend", type=split, default=[], metavar=metavar, help=text)
-
-
-def add_repeatable(parser: argparse._ActionsContainer, flag: str, metavar: str, text: str) -> None:
-    parser.add_argument(
-        flag, action="append", default=[], metavar=metavar, help=f"{text}; repeatable"
-    )
-
-
-def add_kernels(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("kernels")
-    debug = "rebuild an op, a C++ file or a glob of them, or use a folder that Bazel built"
-    add_repeatable(group, "--debug", "OP|FILE", debug)
-    dtypes = f"the dtypes to rebuild, or {ALL_DTYPES} (default: {','.join(COMMON_DTYPES)})"
-    add_list(group, "--dtypes", "A,B", dtypes)
-    source = f"TensorFlow's source: a folder or a git URL (default: ${settings.SOURCE})"
-    group.add_argument("--source", metavar="DIR|URL", help=source)
-    add_repeatable(
-        group, "--printf", "FILE:LINE=TEXT", "print TEXT, with {expressions}, before a line"
-    )
-    add_list(group, "--sanitize", "A,B", f"instrument the kernels: {', '.join(sanitizers.NAMES)}")
-    add_repeatable(group, "--include", "DIR", "a folder of headers")
-    add_repeatable(group, "--copt", "FLAG", "a compiler flag, as in --copt=-DFAST")
-    add_repeatable(group, "--linkopt", "FLAG", "a linker flag or a library, as in --linkopt=-lz")
-
-
-def choice(arguments: argparse.Namespace) -> Choice:
-    checks = sanitizers.checked(arguments.sanitize)
-    flags = Flags(checks, arguments.include, arguments.copt, arguments.linkopt)
-    return Choice(arguments.debug, arguments.dtypes, arguments.source, arguments.printf, flags)
 
 
 def add_script(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,9 @@ import re
 import shlex
 from pathlib import PurePath
 
-from tfnative_dbg.cli.arguments import add_list
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error
-from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.kernels.arguments import add_list
 from tfnative_dbg.kernels.choice import names_files
 
 _FLAGS = """\

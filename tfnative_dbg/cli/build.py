@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfnative_dbg.builder.library import Library, read_manifest
-from tfnative_dbg.cli.arguments import add_kernels, choice
 from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.kernels.arguments import add_kernels, choice
 
 _COMMANDS = Path("compile_commands.json")
 

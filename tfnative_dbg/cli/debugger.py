@@ -5,20 +5,15 @@ import json
 import os
 from pathlib import Path
 
-from tfnative_dbg.cli.arguments import (
-    add_kernels,
-    add_repeatable,
-    add_script,
-    choice,
-    script_command,
-)
+from tfnative_dbg.catalog.registrations import load_catalog
+from tfnative_dbg.cli.arguments import add_script, script_command
 from tfnative_dbg.debuggers import commands
 from tfnative_dbg.debuggers.commands import Target
 from tfnative_dbg.debuggers.setup import WATCH, setup
 from tfnative_dbg.environment import settings
+from tfnative_dbg.environment.processes import why_unreadable
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.hangs.processes import why_unreadable
-from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.kernels.arguments import add_kernels, add_repeatable, choice
 from tfnative_dbg.kernels.choice import is_prebuilt, names_files
 from tfnative_dbg.launch.parent import Child, make_plan, shell_status
 from tfnative_dbg.watch.options import ops_that_run_for

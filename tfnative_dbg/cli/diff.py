@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from tfnative_dbg.findings.parting import compare
+    from tfnative_dbg.findings.diff.divergence import compare
     from tfnative_dbg.recording.folder import Folder
     from tfnative_dbg.report.diff import diff_text
     from tfnative_dbg.report.text import show

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from functools import partial
 
 from tfnative_dbg.builder.builds import hooks_path
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.environment import settings
 from tfnative_dbg.environment.toolchain import TOOLS, Tool
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error
-from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.watch import hooks
 
 _TESTED = ("tensorflow-cpu 2.18.1", "tensorflow-cpu 2.21.0", "tensorflow 2.22.0")
@@ -63,9 +63,9 @@ def _kernels() -> str:
 
 def _hook() -> str:
     if hooks_path().exists():
-        hooks.prove(hooks_path())
-    if hooks.proof_file().exists():
-        return f"sees kernels; hooked on {hooks.proof_file().read_text().strip()}"
+        hooks.run_self_test(hooks_path())
+    if hooks.self_test_file().exists():
+        return f"sees kernels; hooked on {hooks.self_test_file().read_text().strip()}"
     return "built and tried on first use"
 
 

@@ -19,7 +19,7 @@ def main(arguments: argparse.Namespace) -> int:
     from tfnative_dbg.recording.folder import Folder
 
     folder, out = Folder(arguments.folder), arguments.out or arguments.folder / "tensorboard"
-    from tfnative_dbg.live.export import export
+    from tfnative_dbg.export import export
 
     if left_out := export(folder, out):
         notice(f"left out up to {left_out} older tensors, which Debugger V2 would be slow to load")

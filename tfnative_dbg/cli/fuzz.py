@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 from tfnative_dbg.builder.unit import plain_name
-from tfnative_dbg.cli.arguments import add_kernels, choice, seconds
+from tfnative_dbg.cli.arguments import seconds
 from tfnative_dbg.errors import Error
+from tfnative_dbg.kernels.arguments import add_kernels, choice
 
 _DEFAULT_SECONDS = 60
 _LARGEST_SEED = 2**30
@@ -39,14 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from tfnative_dbg.fuzz import plan, refusals
+    from tfnative_dbg.catalog import fuzzable
+    from tfnative_dbg.fuzz import plan
 
     if arguments.jobs > (cores := len(os.sched_getaffinity(0))):
         raise Error(f"--jobs {arguments.jobs} is more than the cores here", f"use --jobs {cores}")
     kernels = choice(arguments)
     op = plan.op_of(arguments.op, kernels)
     if not arguments.allow_effects:
-        refusals.check_effects(op, [])
+        fuzzable.check_effects(op, [])
     # Only a kernel of oneDNN's that is asked for by name is built, or run by a finding's script.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(op.startswith("_Mkl")))
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from tfnative_dbg.cli.arguments import add_kernels, choice
+from tfnative_dbg.kernels.arguments import add_kernels, choice
 from tfnative_dbg.launch.parent import make_plan
 from tfnative_dbg.launch.recorded import run_recorded
 from tfnative_dbg.watch.options import Options

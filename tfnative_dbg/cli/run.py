@@ -3,19 +3,13 @@
 import argparse
 from pathlib import Path
 
-from tfnative_dbg.cli.arguments import (
-    add_kernels,
-    add_list,
-    add_repeatable,
-    add_script,
-    choice,
-    script_command,
-    seconds,
-)
+from tfnative_dbg.cli.arguments import add_script, script_command, seconds
 from tfnative_dbg.errors import Error
+from tfnative_dbg.kernels.arguments import add_kernels, add_list, add_repeatable, choice
 from tfnative_dbg.launch.parent import make_plan
-from tfnative_dbg.launch.recorded import RUNS, run_recorded
+from tfnative_dbg.launch.recorded import run_recorded
 from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.runs import RUNS
 from tfnative_dbg.watch.options import (
     DEFAULT_MB,
     LEVELS,

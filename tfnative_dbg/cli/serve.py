@@ -8,8 +8,8 @@ from pathlib import Path
 
 import tfnative_dbg as dbg
 from tfnative_dbg.errors import notice
-from tfnative_dbg.launch.recorded import RUNS, SHOWN_TENSORS, new_folder
-from tfnative_dbg.live.addresses import DEFAULT_PORT, DEFAULT_SERVER_MB, TOKEN
+from tfnative_dbg.recording.runs import RUNS, new_folder
+from tfnative_dbg.stream.addresses import DEFAULT_PORT, DEFAULT_SERVER_MB, TOKEN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from tfnative_dbg.recording.folder import Folder
-    from tfnative_dbg.report.terminal import print_report
+    from tfnative_dbg.report.terminal import SHOWN_TENSORS, print_report
 
     options = {name: vars(arguments)[name] for name in ("host", "tls", "insecure", "max_mb")}
     ending, states = threading.Event(), dict[str, str]()

@@ -6,8 +6,8 @@ import threading
 from pathlib import Path
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.launch.recorded import RUNS
-from tfnative_dbg.live.addresses import DEFAULT_PORT
+from tfnative_dbg.recording.runs import RUNS
+from tfnative_dbg.stream.addresses import DEFAULT_PORT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

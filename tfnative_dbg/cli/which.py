@@ -5,8 +5,8 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from tfnative_dbg.kernels.catalog import Registration, load_catalog
-from tfnative_dbg.recording.names import asked_op
+from tfnative_dbg.catalog.registrations import Registration, load_catalog
+from tfnative_dbg.recording.ops import asked_op
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -25,7 +25,7 @@ def setup(plan: Plan, stops: Sequence[str] = (), commands: Sequence[str] = ()) -
     patterns = ["/" + re.sub(r"\W", ".", name, flags=re.ASCII) + "$" for name in (*names, HOOKS)]
     return {
         "python": sys.executable,
-        "layout": json.loads(hooks.proof_file().with_name(hooks.LAYOUT).read_bytes()),
+        "layout": json.loads(hooks.self_test_file().with_name(hooks.LAYOUT).read_bytes()),
         "variables": plan.variables(None),
         "rebuilt": names,
         # One pattern, since gdb runs the commands of only one catchpoint for each load.

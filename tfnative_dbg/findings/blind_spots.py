@@ -4,11 +4,12 @@ import contextlib
 import json
 from collections.abc import Iterable, Iterator
 
-from tfnative_dbg.findings import fuzz, nonfinite
+from tfnative_dbg.findings import fuzz
+from tfnative_dbg.findings.nonfinite import bad_values
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Type, Unread
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 
 _UNREAD_OUTPUTS = {
     Unread.ACCELERATOR_MEMORY: "tensors in accelerator memory, from",
@@ -24,7 +25,7 @@ def some_of(names: Iterable[str], limit: int = 8) -> str:
     return ", ".join(distinct[:limit]) + more
 
 
-def _unsent(part: Part) -> Iterator[str]:
+def _unsent(part: ProcessRecording) -> Iterator[str]:
     with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
         stream = json.loads((part.folder / metadata.STREAM).read_bytes())
         if stream["dropped_values"]:
@@ -37,12 +38,12 @@ def _unsent(part: Part) -> Iterator[str]:
                 yield f"by {address}: the end of the stream ({link['error']})"
 
 
-def _in_part(part: Part) -> Iterator[str]:
+def _in_part(part: ProcessRecording) -> Iterator[str]:
     yield from _unsent(part)
     nodes = [node for node in part.nodes.values() if node.calls]
     for node in nodes:
         if node.is_xla:
-            yield f"inside XLA cluster {node['name']}"
+            yield f"inside XLA cluster {node.name}"
     for reason, text in _UNREAD_OUTPUTS.items():
         if ops := some_of(node.op for node in nodes if node.unread & reason):
             yield f"{text} {ops}"
@@ -58,10 +59,10 @@ def _in_part(part: Part) -> Iterator[str]:
     ):
         if dropped := part.ring.dropped(kind):
             yield f"{dropped} older {noun} records, dropped to stay within the size cap"
-    if part.table.header is not None and (refused := part.table.header["refused"]):
+    if part.journal.header is not None and (refused := part.journal.header["refused"]):
         yield f"{refused} names of kernels or details of findings, which passed the size cap"
     yield from part.notes
-    if part.table.torn or part.ring.is_cut() or not part.process:
+    if part.journal.torn or part.ring.is_cut() or not part.process:
         yield f"what followed the last whole record of {part.name}, which is cut short"
 
 
@@ -76,7 +77,7 @@ def _of_fuzzer(folder: Folder) -> Iterator[str]:
         yield f"{untimed} slow calls, which were stopped before the timeout and not run again"
 
 
-def _of_stream(part: Part) -> Iterator[str]:
+def _of_stream(part: ProcessRecording) -> Iterator[str]:
     if part.process.get("client") == "stock":
         yield f"the tensors that {part.name}, a stock client, did not choose to send"
     elif not part.process.get("closed") and not part.crashes:
@@ -102,6 +103,6 @@ def find(folder: Folder) -> list[str]:
     for part in folder.parts if level != "off" else ():
         spots += _in_part(part)
         spots += _of_stream(part) if folder.metadata.get("served") else ()
-    if places := some_of(nonfinite.allowed(folder.parts, folder.metadata)):
+    if places := some_of(bad_values.allowed(folder.parts, folder.metadata)):
         spots.append(f"the bad values of {places}, which the allow-list let pass")
     return list(dict.fromkeys(spots))

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from tfnative_dbg.recording.columns import call_table
-from tfnative_dbg.recording.flights import Flight
-from tfnative_dbg.recording.layout import RECORDS, FlightKind, Type
+from tfnative_dbg.recording.in_flight import InFlightCall
+from tfnative_dbg.recording.layout import RECORDS, InFlightKind, Type
 from tfnative_dbg.recording.logs import log_table
-from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.placements import placed_calls
+from tfnative_dbg.recording.process import ProcessRecording
 
 _LAST = 8
 _LONGEST_MESSAGE = 2000
 
 
-def _last_calls(part: Part) -> list[dict[str, Any]]:
+def _last_calls(part: ProcessRecording) -> list[dict[str, Any]]:
     last = np.empty(0, RECORDS[Type.CALL])
     for batch in placed_calls(part):
         for_each = batch[np.argsort(batch["time_ns"] + batch["duration_ns"])[-_LAST:]]
@@ -26,7 +26,7 @@ def _last_calls(part: Part) -> list[dict[str, Any]]:
     return [{key: row[key] for key in keys} for row in call_table(part, last)]
 
 
-def lead_up(part: Part) -> dict[str, Any]:
+def lead_up(part: ProcessRecording) -> dict[str, Any]:
     """The last kernels that finished, and the last C++ messages."""
     keys = ("severity", "file", "line", "node", "time_ns")
     logs = [
@@ -36,16 +36,18 @@ def lead_up(part: Part) -> dict[str, Any]:
     return {"timeline": _last_calls(part), "logs": logs}
 
 
-def pending(part: Part, flights: Iterable[Flight], now_ns: int | None) -> list[dict[str, Any]]:
+def pending(
+    part: ProcessRecording, flights: Iterable[InFlightCall], now_ns: int | None
+) -> list[dict[str, Any]]:
     """Of a step, `op` and `node` are None. Without a time, so is `seconds`."""
     return [
         {
-            "op": None if flight.is_step else part.graphs.written(flight.node).op,
-            "node": flight.node["name"] or None,
+            "op": None if flight.is_step else part.graphs.source_op(flight.node).op,
+            "node": flight.node.name or None,
             "python": flight.python(part),
             "function": part.functions.get(flight["function"]),
             "step": flight["step"] or None,
-            "async": flight["kind"] == FlightKind.ASYNC_KERNEL,
+            "async": flight["kind"] == InFlightKind.ASYNC_KERNEL,
             "thread": flight["thread"],
             "seconds": None if now_ns is None else round(flight.seconds_at(now_ns), 2),
         }

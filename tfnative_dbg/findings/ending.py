@@ -2,22 +2,22 @@
 
 import signal
 
-from tfnative_dbg.findings import cluster
+from tfnative_dbg.environment.processes import is_alive
 from tfnative_dbg.findings.context import lead_up, pending
 from tfnative_dbg.findings.finding import Finding, at_key, finding, gdb_command
-from tfnative_dbg.hangs.processes import is_alive
-from tfnative_dbg.recording.flights import in_flight
+from tfnative_dbg.findings.hang import cluster
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.names import STATUS_NAMES
 from tfnative_dbg.recording.node import python_line
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 
 _REQUESTED_STOPS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE)
 _NO_ANSWER = ("DEADLINE_EXCEEDED", "UNAVAILABLE")
 
 
-def _uncaught_error(folder: Folder, part: Part) -> Finding:
+def _uncaught_error(folder: Folder, part: ProcessRecording) -> Finding:
     """The TensorFlow error that the script died of, as the process noted at its exit."""
     code, text = part.process["uncaught_status"], part.process.get("uncaught_message", "")
     status, line = STATUS_NAMES.get(code, str(code)), part.process.get("uncaught_line")
@@ -52,7 +52,7 @@ def _uncaught_error(folder: Folder, part: Part) -> Finding:
     return found | {"message": message, "next": "look at that process", "peers": peers}
 
 
-def _with_what_was_running(found: Finding, parts: list[Part]) -> Finding:
+def _with_what_was_running(found: Finding, parts: list[ProcessRecording]) -> Finding:
     unfinished = [part for part in parts if not part.process.get("closed")]
     part = next((part for part in unfinished if in_flight(part)), next(iter(unfinished), None))
     if part is None:

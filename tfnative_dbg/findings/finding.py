@@ -7,10 +7,10 @@ from typing import Any
 
 from tfnative_dbg.recording.columns import call_columns, health_table
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.graphs import Written
+from tfnative_dbg.recording.graphs import SourceOp
 from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Records, Role
 from tfnative_dbg.recording.node import Node
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Row, Table
 
 Finding = dict[str, Any]
@@ -39,28 +39,30 @@ def gdb_command(folder: Folder, op: str = "") -> str:
     return command_for(folder.metadata, *words) or f"tfndbg {' '.join(words)} SCRIPT"
 
 
-def at_node(part: Part, node: Node, written: Written | None = None) -> Finding:
+def at_node(part: ProcessRecording, node: Node, source_op: SourceOp | None = None) -> Finding:
     """The fields that say where a finding is."""
-    written = written or part.graphs.written(node)
+    source_op = source_op or part.graphs.source_op(node)
     return {
-        "op": written.op or None,
-        "ran_as": node["op"] or None,
-        "node": node["name"] or None,
-        "device": node["device"] or None,
+        "op": source_op.op or None,
+        "ran_as": node.ran_as or None,
+        "node": node.name or None,
+        "device": node.device or None,
         "worker": part.name,
-        "kernel": {"class": node["class"] or None, "file": node["file"] or None},
-        "attributes": dict(line.partition("=")[::2] for line in node.listed("attributes")),
-        "python": written.python,
-        "gradient_of": written.gradient_of,
+        "kernel": {"class": node.kernel_class or None, "file": node.file or None},
+        "attributes": node.attributes,
+        "python": source_op.python,
+        "gradient_of": source_op.gradient_of,
     }
 
 
-def at_call(part: Part, row: Row, node: Node, written: Written | None = None) -> Finding:
+def at_call(
+    part: ProcessRecording, row: Row, node: Node, source_op: SourceOp | None = None
+) -> Finding:
     when = {"function": row.function, "step": row.step or None, "iteration": row.iteration}
-    return at_node(part, node, written) | when
+    return at_node(part, node, source_op) | when
 
 
-def at_key(part: Part, key: Records) -> Finding:
+def at_key(part: ProcessRecording, key: Records) -> Finding:
     """For one record of any type that names a kernel call."""
     return at_call(part, Table(call_columns(part, key))[0], part.nodes[int(key["node"][0])])
 
@@ -76,9 +78,9 @@ def tensor(name: str, row: Row) -> dict[str, Any]:
     }
 
 
-def tensors_of(part: Part, call: Records, node: Node) -> Finding:
+def tensors_of(part: ProcessRecording, call: Records, node: Node) -> Finding:
     """`call` is the pinned tensors of one call. A written variable is among the outputs."""
-    names = dict(enumerate(node.listed("arguments")))
+    names = dict(enumerate(node.arguments))
     found: Finding = {"inputs": [], "outputs": []}
     for role, row in zip(call["role"], health_table(part, call), strict=True):
         name = (role != Role.OUTPUT and names.get(row.slot)) or str(row.slot)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfnative_dbg.findings.finding import Finding, command_for
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 
 
 def _why_missing(dtype: str, tensor: Mapping[str, Any] | None) -> str:
@@ -18,22 +18,24 @@ def _why_missing(dtype: str, tensor: Mapping[str, Any] | None) -> str:
     )
 
 
-def saved_call(part: Part, calls: list[int], node_id: int, found: Finding) -> dict[str, Any] | None:
+def saved_call(
+    part: ProcessRecording, calls: list[int], node_id: int, found: Finding
+) -> dict[str, Any] | None:
     """Of the first of `calls`, all of one node, that was saved."""
     folders = (part.folder / f"call-{call}" for call in calls)
     if not (folder := next((each for each in folders if (each / "node.pb").exists()), None)):
         return None
     node, tensors = part.nodes[node_id], dict(enumerate(found["inputs"]))
-    names = dict(enumerate(node.listed("arguments")))
+    names = dict(enumerate(node.arguments))
     missing = [
         {"name": names.get(slot) or str(slot), "reason": _why_missing(dtype, tensors.get(slot))}
-        for slot, dtype in enumerate(node.dtypes("input_dtypes"))
+        for slot, dtype in enumerate(node.input_dtypes)
         if not (folder / f"input-{slot}.pb").exists()
     ]
     return {"folder": f"{part.name}/{folder.name}", "missing": missing}
 
 
-def next_step(part: Part, found: Finding, metadata: Mapping[str, Any]) -> str | None:
+def next_step(part: ProcessRecording, found: Finding, metadata: Mapping[str, Any]) -> str | None:
     """A replay if all inputs were saved, or the rerun that would save them."""
     if not found["saved"]:
         return None

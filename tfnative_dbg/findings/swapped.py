@@ -4,37 +4,37 @@ from typing import Any
 
 from tfnative_dbg.findings.blind_spots import some_of
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.names import asked_op
 from tfnative_dbg.recording.node import Node
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.ops import asked_op
+from tfnative_dbg.recording.process import ProcessRecording
 
 
-def _calls(part: Part, swap: dict[str, Any]) -> int | None:
+def _calls(part: ProcessRecording, swap: dict[str, Any]) -> int | None:
     """A process that died could not store its count. The hook has one too."""
-    if swap["calls"] is not None or part.table.header is None:
+    if swap["calls"] is not None or part.journal.header is None:
         calls: int | None = swap["calls"]
         return calls
     return sum(
         node.calls + node.filtered_calls
         for node in part.nodes.values()
-        if (node["op"], node["library"]) == (swap["op"], swap["library"])
+        if (node.ran_as, node.library) == (swap["op"], swap["library"])
     )
 
 
 def _instead(op: str, nodes: list[Node]) -> str:
-    if stock := [node for node in nodes if node["op"] == op]:
-        if elsewhere := some_of(n["device"] for n in stock if ":CPU:" not in n["device"]):
+    if stock := [node for node in nodes if node.ran_as == op]:
+        if elsewhere := some_of(n.device for n in stock if ":CPU:" not in n.device):
             return f"it ran on {elsewhere}, and only CPU kernels are rebuilt"
-        dtypes = (n.dtypes("input_dtypes") or n.dtypes("output_dtypes") for n in stock)
+        dtypes = (n.input_dtypes or n.output_dtypes for n in stock)
         return (
             f"the stock kernel ran, on {some_of(dtype for some in dtypes for dtype in some)}; "
             "rebuild other dtypes with --dtypes, and swap before a session or iterator is made"
         )
-    if others := some_of(n["op"] for n in nodes if op in (n.op, *n.listed("merged_ops"))):
+    if others := some_of(n.ran_as for n in nodes if op in (n.op, *n.merged_ops)):
         return f"{others} ran in its place"
-    if clusters := some_of(node["name"] for node in nodes if node.is_xla):
+    if clusters := some_of(node.name for node in nodes if node.is_xla):
         return f"XLA, which uses no kernels, ran {clusters}; try jit_compile=False"
-    if ran := some_of((node["op"] for node in nodes if not node["op"].startswith("_")), 20):
+    if ran := some_of((node.ran_as for node in nodes if not node.ran_as.startswith("_")), 20):
         return f"what ran: {ran}"
     return "no other kernel was recorded either"
 
@@ -47,7 +47,7 @@ def find(folder: Folder) -> list[dict[str, Any]]:
             key = asked_op(swap["op"]), swap["library"]
             totals.setdefault(key, []).append(_calls(part, swap))
             asked[key] = swap["asked"]
-    nodes = [node for part in folder.parts for node in part.nodes.values() if node.fields]
+    nodes = [node for part in folder.parts for node in part.nodes.values() if node.is_listed]
     used = {library for (_, library), counts in totals.items() if any(counts)}
     swapped = []
     for (op, library), counts in totals.items():

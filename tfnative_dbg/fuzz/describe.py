@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import text_format
 
-from tfnative_dbg.findings import fuzz, sanitizer
+from tfnative_dbg.findings import fuzz
+from tfnative_dbg.findings.crash import sanitizer
 from tfnative_dbg.findings.finding import Finding
 from tfnative_dbg.fuzz.calls import Call, Input, argument_names
 from tfnative_dbg.fuzz.failures import Failure

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tfnative_dbg.environment import compiler
-from tfnative_dbg.findings import sanitizer
-from tfnative_dbg.findings.sanitizer import Frame
+from tfnative_dbg.findings.crash import sanitizer
+from tfnative_dbg.findings.crash.sanitizer import Frame
 from tfnative_dbg.fuzz.server import Ending
 
 _INPUT = re.compile(r"^tfndbg input: (\w*)\n", re.MULTILINE)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from tfnative_dbg.builder.builds import build_fuzzers
 from tfnative_dbg.builder.unit import Fuzzing, Target, plain_name
-from tfnative_dbg.cli.arguments import add_kernels, choice
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error
 from tfnative_dbg.fuzz import plan
+from tfnative_dbg.kernels.arguments import add_kernels, choice
 
 # The runner's own options would win over the harness's defaults.
 _OPTIONS = "[libfuzzer]\nmax_len = 65536\n\n[asan]\ndetect_container_overflow = 0\n"

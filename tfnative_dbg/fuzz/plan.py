@@ -4,9 +4,9 @@ import dataclasses
 from pathlib import Path
 
 from tfnative_dbg.builder.unit import Fuzzing, Target
+from tfnative_dbg.catalog import fuzzable
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error
-from tfnative_dbg.fuzz import refusals
-from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.choice import Choice, is_prebuilt, names_files
 
 
@@ -15,7 +15,7 @@ def op_of(name: str, choice: Choice) -> str:
     if any(map(is_prebuilt, choice.kernels)):
         raise Error("a built library cannot be fuzzed", "give --debug its source")
     if any(map(names_files, choice.kernels)) and not name.startswith("tf."):
-        return refusals.check_name(name)
+        return fuzzable.check_name(name)
     return load_catalog().resolve(name)
 
 
@@ -23,10 +23,10 @@ def fuzzer_for(op: str, choice: Choice, allow_effects: bool) -> Target:
     if not any(map(names_files, choice.kernels)):
         choice = dataclasses.replace(choice, kernels=[op, *choice.kernels])
     if not allow_effects:
-        refusals.check_effects(op, [])
+        fuzzable.check_effects(op, [])
     targets = choice.targets()
     units = tuple(unit for target in targets for unit in target.units)
     if not allow_effects:
-        refusals.check_effects(op, [Path(unit.source) for unit in units if unit.source])
+        fuzzable.check_effects(op, [Path(unit.source) for unit in units if unit.source])
     extra = tuple(name for name in choice.flags.sanitize if name == "eigen")
     return Target(f"{targets[0].name}_fuzzer", units, extra, fuzzing=Fuzzing())

@@ -11,7 +11,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tfnative_dbg.errors import Error
 from tfnative_dbg.fuzz.calls import entry_of
 from tfnative_dbg.recording import metadata
-from tfnative_dbg.recording.names import asked_op
+from tfnative_dbg.recording.ops import asked_op
 from tfnative_dbg.replay.script import input_files
 
 

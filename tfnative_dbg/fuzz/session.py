@@ -12,8 +12,9 @@ from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.python.framework import op_def_registry
 
 from tfnative_dbg.builder.builds import build_fuzzers
+from tfnative_dbg.catalog import fuzzable
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.fuzz import coverage, plan, refusals, seeds
+from tfnative_dbg.fuzz import coverage, plan, seeds
 from tfnative_dbg.fuzz.campaign import Campaign, Limits
 from tfnative_dbg.fuzz.server import LONGEST_ENTRY, Server
 from tfnative_dbg.fuzz.store import Store, Subject
@@ -36,9 +37,9 @@ class Request:
 
 
 def _check(request: Request, definition: Any) -> None:
-    refusals.check_makeable(definition)
+    fuzzable.check_makeable(definition)
     if not request.allow_effects:
-        refusals.check_arguments(definition)
+        fuzzable.check_arguments(definition)
 
 
 def _subject(request: Request, definition: Any, is_stock: bool) -> Subject:

@@ -10,8 +10,6 @@ import signal
 import tempfile
 from pathlib import Path
 
-import tfnative_dbg as dbg
-
 _SECONDS_TO_START = 2
 _MOST_BYTES = 3 << 30
 _LONGEST = 120
@@ -22,7 +20,7 @@ def _run(script: Path, loader: str, timeout: float, errors: int) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(errors, 2)
     # Building a custom op is not held to the limits.
-    exec(loader, {"dbg": dbg})
+    exec(f"import tfnative_dbg as dbg\n{loader}", {})
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.setitimer(signal.ITIMER_REAL, timeout + _SECONDS_TO_START)

@@ -7,14 +7,14 @@ import sys
 import time
 from pathlib import Path
 
+from tfnative_dbg.environment import processes
 from tfnative_dbg.errors import notice
-from tfnative_dbg.findings import cluster, hang
-from tfnative_dbg.hangs import processes
-from tfnative_dbg.hangs.looking import look_at
+from tfnative_dbg.findings.hang import cluster, stalls
+from tfnative_dbg.hangs.sampling import sample_processes
 from tfnative_dbg.recording import metadata
-from tfnative_dbg.recording.flights import in_flight
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.in_flight import in_flight
+from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.report.findings import finding_lines
 from tfnative_dbg.report.text import paragraphs, show
 
@@ -27,31 +27,33 @@ _PATIENCE_SECONDS = 1.0
 class Watchdog:
     def __init__(self, folder: Path, hang_after: float | None, exit_on_hang: bool) -> None:
         self._folder, self._limit, self._exit_on_hang = folder, hang_after, exit_on_hang
-        self._parts: dict[Path, Part] = {}
+        self._parts: dict[Path, ProcessRecording] = {}
         self._next_poll = self._next_look = 0.0
         self._reported: set[tuple[Path, int | None]] = set()
         self._interrupted_at: float | None = None
         self._interrupts = 0
 
-    def _own_parts(self) -> list[Part]:
+    def _own_parts(self) -> list[ProcessRecording]:
         """Others may record into the same folder."""
         for path in self._folder.glob("process-*"):
             known = self._parts.get(path)
-            if not known or not known.process or known.table.header is None:
-                self._parts[path] = Part(path)
+            if not known or not known.process or known.journal.header is None:
+                self._parts[path] = ProcessRecording(path)
         ours = (
             part for part in self._parts.values() if part.process.get("launcher") == os.getpid()
         )
         return [part for part in ours if processes.is_alive(part.process)]
 
-    def _report(self, parts: list[Part], limit: float, asked: bool, prints: bool) -> bool:
+    def _report(
+        self, parts: list[ProcessRecording], limit: float, asked: bool, prints: bool
+    ) -> bool:
         """Returns whether there is a new hang."""
         hung = False
-        for path, found, call in look_at(parts, limit):
+        for path, found, call in sample_processes(parts, limit):
             is_new = call is not None and (path, call) not in self._reported
-            if is_new or (asked and call is None and not (path / hang.STORED).exists()):
+            if is_new or (asked and call is None and not (path / stalls.STORED).exists()):
                 with contextlib.suppress(OSError):
-                    metadata.write(path / hang.STORED, {"finding": found, "call": call})
+                    metadata.write(path / stalls.STORED, {"finding": found, "call": call})
             if prints and (is_new or asked):
                 explained = cluster.with_collective(found, Folder(self._folder))
                 print(file=sys.stderr)
@@ -66,7 +68,7 @@ class Watchdog:
         for part in self._own_parts():
             now_ns = time.monotonic_ns()
             part.refresh()
-            calls = {(part.folder, each["call"]) for each in hang.suspects(part, now_ns, limit)}
+            calls = {(part.folder, each["call"]) for each in stalls.suspects(part, now_ns, limit)}
             parts += [part] * bool(calls - self._reported)
         if not parts or time.monotonic() < self._next_look:
             return False

@@ -11,12 +11,13 @@ from pathlib import Path
 from tfnative_dbg.builder import library
 from tfnative_dbg.builder.builds import build
 from tfnative_dbg.builder.library import Library
+from tfnative_dbg.builder.stamp import hooks_interface
 from tfnative_dbg.builder.unit import Target
+from tfnative_dbg.catalog.registrations import load_catalog
+from tfnative_dbg.catalog.selection import ALL_DTYPES
 from tfnative_dbg.environment import settings
 from tfnative_dbg.errors import Error
 from tfnative_dbg.kernels import targets
-from tfnative_dbg.kernels.catalog import load_catalog
-from tfnative_dbg.kernels.selection import ALL_DTYPES
 from tfnative_dbg.kernels.targets import Flags
 from tfnative_dbg.sources import clone, tree
 from tfnative_dbg.sources.includes import SUFFIXES
@@ -100,7 +101,12 @@ class Choice:
 
     def prebuilt_hooks(self) -> Path | None:
         modules = (Path(name, library.HOOKS) for name in self.kernels if is_prebuilt(name))
-        return next((library.open_library(file).path for file in modules if file.exists()), None)
+        for module in filter(Path.exists, modules):
+            path = library.open_library(module).path
+            # One that another release built is built anew. Its kernels still load.
+            if library.read_manifest(path).get("hooks_interface") == hooks_interface():
+                return path
+        return None
 
     def libraries(self, hooks: bool = False) -> list[Library]:
         prebuilt: list[Library] = []

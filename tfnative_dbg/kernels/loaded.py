@@ -11,10 +11,10 @@ from tensorflow.core.framework.kernel_def_pb2 import KernelDef
 from tensorflow.python.framework.errors import OpError
 
 from tfnative_dbg.builder.library import Library
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error
 from tfnative_dbg.kernels import custom_ops, sanitizers
-from tfnative_dbg.kernels.catalog import load_catalog
-from tfnative_dbg.recording.names import asked_op
+from tfnative_dbg.recording.ops import asked_op
 
 
 def kernel_key(serialized: bytes) -> Hashable:

@@ -10,8 +10,8 @@ import tensorflow as tf
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.client.session import BaseSession
 
-from tfnative_dbg.kernels import registry
-from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.catalog import registry
+from tfnative_dbg.catalog.registrations import load_catalog
 
 _PASSES = ("remapping", "arithmetic_optimization", "constant_folding")
 

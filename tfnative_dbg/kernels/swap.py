@@ -13,12 +13,13 @@ from tensorflow.python.client import session
 from tensorflow.python.eager import context
 
 from tfnative_dbg.builder.library import Library
+from tfnative_dbg.catalog import registry
+from tfnative_dbg.catalog.python_names import squash
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error, SwapWarning, notice
-from tfnative_dbg.kernels import custom_ops, optimizers, registry
-from tfnative_dbg.kernels.catalog import load_catalog
+from tfnative_dbg.kernels import custom_ops, optimizers
 from tfnative_dbg.kernels.loaded import LoadedLibrary, kernel_key, load
-from tfnative_dbg.kernels.python_names import squash
-from tfnative_dbg.recording.names import asked_op
+from tfnative_dbg.recording.ops import asked_op
 
 _lock = threading.RLock()
 # Oldest first. Where two hold the same kernel, the later wins.

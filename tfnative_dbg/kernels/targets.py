@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfnative_dbg.builder.unit import Target, Unit, plain_name
+from tfnative_dbg.catalog import registry
+from tfnative_dbg.catalog.registrations import load_catalog
+from tfnative_dbg.catalog.selection import ALL_DTYPES, dtypes_of, rebuildable, with_dtypes
 from tfnative_dbg.environment import cache
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.kernels import registry
-from tfnative_dbg.kernels.catalog import load_catalog
-from tfnative_dbg.kernels.selection import ALL_DTYPES, dtypes_of, rebuildable, with_dtypes
 from tfnative_dbg.probes import files as probe_files
 from tfnative_dbg.probes.syntax import parse
 from tfnative_dbg.sources.dtypes import is_for_skipped_dtype

@@ -40,8 +40,8 @@ def _carry_out(plan: dict[str, Any]) -> None:
     from tfnative_dbg.kernels.swap import swap_in
     from tfnative_dbg.watch import hooks
     from tfnative_dbg.watch.options import Options
+    from tfnative_dbg.watch.recorder import ProcessRecorder
     from tfnative_dbg.watch.run import Run
-    from tfnative_dbg.watch.writer import PartWriter
 
     if plan["libraries"]:
         libraries = [open_library(Path(path), asked) for path, asked in plan["libraries"]]
@@ -50,7 +50,7 @@ def _carry_out(plan: dict[str, Any]) -> None:
         hooks.load(Path(plan["hooks"]))
     if plan["recording"]:
         options = Options(**plan["options"])
-        atexit.register(PartWriter(Path(plan["recording"]), options, plan["launcher"]).stop)
+        atexit.register(ProcessRecorder(Path(plan["recording"]), options, plan["launcher"]).stop)
     elif plan["hooks"]:
         # Under a debugger, whose breakpoints on nodes and births need a watch.
         Run(None, Options(**plan["options"]), None)

@@ -12,9 +12,9 @@ from pathlib import Path
 from tfnative_dbg.builder import builds
 from tfnative_dbg.builder.library import Library
 from tfnative_dbg.builder.stamp import stamp
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.environment import settings
 from tfnative_dbg.kernels import sanitizers
-from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.kernels.choice import Choice
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.options import OFF, VMODULE, Options, vmodule
@@ -60,7 +60,7 @@ def make_plan(choice: Choice, keep_optimizers: bool, options: Options) -> Plan:
     prebuilt = choice.prebuilt_hooks()
     libraries = choice.libraries(hooks=prebuilt is None)
     module = prebuilt or builds.hooks_path()
-    hooks.prove(module)
+    hooks.run_self_test(module)
     return Plan(libraries, keep_optimizers, options, module, choice.flags.sanitize)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tfnative_dbg.recording import layout
 from tfnative_dbg.recording.layout import Records, Role, Type, Unread
 from tfnative_dbg.recording.names import STATUS_NAMES, dtype_name
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Table, objects
 
 UNREAD_REASONS: dict[int, str] = {
@@ -36,15 +36,15 @@ def _shapes(records: Records) -> NDArray[Any]:
     return _looked_up(packed.view(f"V{packed.itemsize * packed.shape[1]}").ravel(), shape)[0]
 
 
-def call_columns(part: Part, records: Records) -> dict[str, NDArray[Any]]:
+def call_columns(part: ProcessRecording, records: Records) -> dict[str, NDArray[Any]]:
     op, ran_as, node, device, python, in_loop = _looked_up(
         records["node"],
         lambda node: part.nodes[node].op,
-        lambda node: part.nodes[node]["op"],
-        lambda node: part.nodes[node]["name"],
-        lambda node: part.nodes[node]["device"],
-        lambda node: part.graphs.written(part.nodes[node]).python,
-        lambda node: bool(part.nodes[node]["in_loop"]),
+        lambda node: part.nodes[node].ran_as,
+        lambda node: part.nodes[node].name,
+        lambda node: part.nodes[node].device,
+        lambda node: part.graphs.source_op(part.nodes[node]).python,
+        lambda node: part.nodes[node].in_loop,
     )
     return {
         "op": op,
@@ -62,13 +62,13 @@ def call_columns(part: Part, records: Records) -> dict[str, NDArray[Any]]:
     }
 
 
-def call_table(part: Part, records: Records) -> Table:
+def call_table(part: ProcessRecording, records: Records) -> Table:
     status = _looked_up(records["status"], STATUS_NAMES.get)[0]
     more = {"duration_ns": records["duration_ns"], "status": status}
     return Table(call_columns(part, records) | more)
 
 
-def probe_table(part: Part) -> Table:
+def probe_table(part: ProcessRecording) -> Table:
     found = part.ring.new_records_with_fields(Type.PROBE)
     records = np.array([record for record, _ in found], layout.RECORDS[Type.PROBE])
     places = [fields.get("place", "").rpartition(":") for _, fields in found]
@@ -80,7 +80,7 @@ def probe_table(part: Part) -> Table:
     return Table(described | call_columns(part, records))
 
 
-def health_table(part: Part, records: Records) -> Table:
+def health_table(part: ProcessRecording, records: Records) -> Table:
     unread = records["unread"] != 0
     described = {
         "slot": records["slot"],

@@ -59,10 +59,10 @@ def _with_fields(data: bytes) -> Iterator[tuple[int, Any, dict[str, str]]]:
         yield kind, record, fields
 
 
-class TableFile:
+class JournalFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.header = _header(path, layout.TABLE_HEADER, b"TFNDBGTB")
+        self.header = _header(path, layout.JOURNAL_HEADER, b"TFNDBGTB")
         self._offset = 0 if self.header is None else int(self.header["data_offset"])
         self.torn = self.header is None
         self._changing: dict[int, list[int]] = defaultdict(list)

@@ -10,8 +10,8 @@ from tfnative_dbg.recording import columns, metadata
 from tfnative_dbg.recording.graphs import matches
 from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.logs import log_table
-from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.placements import placement_table
+from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Table, merge_by_time
 
 
@@ -19,11 +19,13 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.metadata = metadata.read(path)
-        self.parts = [Part(part) for part in sorted(path.glob("process-*")) if part.is_dir()]
+        self.parts = [
+            ProcessRecording(part) for part in sorted(path.glob("process-*")) if part.is_dir()
+        ]
 
-    def _merged(self, table_of: Callable[[Part], Table]) -> Table:
+    def _merged(self, table_of: Callable[[ProcessRecording], Table]) -> Table:
         # With no part, the table still has its columns.
-        return merge_by_time([*map(table_of, self.parts or [Part(self.path)])])
+        return merge_by_time([*map(table_of, self.parts or [ProcessRecording(self.path)])])
 
     def calls(self) -> Table:
         return self._merged(lambda part: columns.call_table(part, part.calls))
@@ -46,11 +48,11 @@ class Folder:
         slots = [int(slot)] if slot.isdecimal() and "." not in node_name else []
         pattern = node_name if slots else name
 
-        def of_part(part: Part) -> Table:
+        def of_part(part: ProcessRecording) -> Table:
             nodes = [
                 number
                 for number, node in part.nodes.items()
-                if matches(node, part.graphs.written(node), [pattern])
+                if matches(node, part.graphs.source_op(node), [pattern])
             ]
             found.extend(nodes)
             records = part.ring.select(Type.TENSOR, lambda batch: np.isin(batch["node"], nodes))

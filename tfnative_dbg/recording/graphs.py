@@ -8,23 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
+from tfnative_dbg.recording import grappler
 from tfnative_dbg.recording.node import Node, PythonLine, python_line
+from tfnative_dbg.recording.ops import Trait, has_trait
 
-# How Grappler and the executor's own passes name the nodes that they make of others.
-_ADDED = re.compile(
-    r"(?:^|(?<=/))ConstantFolding/"
-    r"|(?:/unary_ops_composition|/_\d+(?:__cf__\d+)?|/_const|/_inner|_recip|-folded-\d+"
-    r"|-\d+-\w+-(?:LayoutOptimizer|AutoMixedPrecision))+$"
-)
-_REWRITTEN = re.compile(r"(.*?)ArithmeticOptimizer/(.*)")
-_INLINED = re.compile(r"(then|else|body|cond|branch\d+)/_\d+/")
-# In a chain of unary ops, these cannot have been the one to overflow.
-_BOUNDED = re.compile("Abs|Ceil|Cos|Elu|Floor|Neg|Relu6?|Rint|Round|Selu|Sigmoid|Sin|Tanh")
 _FUSED_DEPTH = 8
 
 
 @dataclass(frozen=True)
-class Written:
+class SourceOp:
     """An op as the user's program made it. Only `op` is known if its graph was not described."""
 
     op: str
@@ -37,17 +29,12 @@ class Written:
     calls: Mapping[str, str] = field(default_factory=dict)
 
 
-def mentions(running: str, traced: str) -> bool:
-    """Whether a function that TensorFlow specialised or fused has been named after that one."""
-    return re.search(rf"{re.escape(traced)}(?!\d)", running) is not None
-
-
-def matches(node: Node, written: Written, patterns: Sequence[str]) -> bool:
+def matches(node: Node, source_op: SourceOp, patterns: Sequence[str]) -> bool:
     """Whether one is its op, its node's name or its FILE:LINE, each also as a shell pattern."""
-    names = [written.op, node["op"], node["name"], written.name]
-    if written.python:
-        parts = PurePath(written.python.file).parts
-        names += [f"{PurePath(*parts[i:])}:{written.python.line}" for i in range(len(parts))]
+    names = [source_op.op, node.ran_as, node.name, source_op.name]
+    if source_op.python:
+        parts = PurePath(source_op.python.file).parts
+        names += [f"{PurePath(*parts[i:])}:{source_op.python.line}" for i in range(len(parts))]
     return any(
         name == pattern or fnmatch.fnmatchcase(name, pattern)
         for name in filter(None, names)
@@ -59,21 +46,11 @@ def producer(input_name: str) -> str:
     return input_name.lstrip("^").partition(":")[0]
 
 
-def _first_names(name: str) -> Iterator[str]:
-    yield name
-    name = _ADDED.sub("", name)
-    yield name
-    if rewritten := _REWRITTEN.fullmatch(name):
-        scope, words = rewritten[1], rewritten[2].split("_")
-        for start in range(1, len(words)):
-            yield from _first_names(scope + "_".join(words[start:]))
-
-
 class Graphs:
     def __init__(self) -> None:
         self.descriptions = 0
         self._unparsed: list[str] = []
-        self._graphs: dict[str, dict[str, Written]] = {}
+        self._graphs: dict[str, dict[str, SourceOp]] = {}
         self._behind: dict[str, list[str]] = {}
 
     def add(self, description: str) -> None:
@@ -85,7 +62,7 @@ class Graphs:
             graph = description["name"]
             lines: list[Any] = [*(python_line(*line) for line in description["lines"]), None]
             self._graphs.setdefault(graph, {}).update(
-                (name, Written(op, name, graph, lines[line], device, gradient_of, inputs, calls))
+                (name, SourceOp(op, name, graph, lines[line], device, gradient_of, inputs, calls))
                 for name, (op, inputs, device, line, gradient_of, calls, *_) in description[
                     "nodes"
                 ].items()
@@ -97,39 +74,39 @@ class Graphs:
         self._parse()
         return list(self._graphs)
 
-    def ops(self) -> Iterator[Written]:
+    def ops(self) -> Iterator[SourceOp]:
         self._parse()
-        return (written for nodes in self._graphs.values() for written in nodes.values())
+        return (source_op for nodes in self._graphs.values() for source_op in nodes.values())
 
-    def _inlined(self, graph: str, name: str) -> Written | None:
+    def _inlined(self, graph: str, name: str) -> SourceOp | None:
         nodes = self._graphs.get(graph, {})
         if name in nodes:
             return nodes[name]
         for slash in reversed([found.start() for found in re.finditer("/", name)]):
             if (caller := nodes.get(name[:slash])) and caller.calls:
                 rest = name[slash + 1 :]
-                branch = None if "" in caller.calls else _INLINED.match(rest)
+                branch = None if "" in caller.calls else grappler.INLINED_SCOPE.match(rest)
                 callee = caller.calls.get(branch[1] if branch else "", "")
                 inner = self._inlined(callee, rest[branch.end() :] if branch else rest)
                 return inner and replace(inner, requested=inner.requested or caller.requested)
         return None
 
-    def named(self, running: str, name: str) -> Written | None:
+    def named(self, running: str, name: str) -> SourceOp | None:
         """The op from which the node of that name, in a function as it ran, was made."""
         self._parse()
         if running not in self._behind:
-            related = [graph for graph in self._graphs if mentions(running, graph)]
+            related = [graph for graph in self._graphs if grappler.is_made_from(running, graph)]
             self._behind[running] = [running] if running in self._graphs else related
-        for first in _first_names(name):
+        for first in grappler.original_names(name):
             found = [self._inlined(graph, first) for graph in self._behind[running]]
             if known := [each for each in found if each]:
                 return known[0] if len(known) == 1 else None
         return None
 
-    def _parents(self, written: Written) -> list[Written]:
-        return [self._graphs[written.graph][name] for name in written.inputs]
+    def _parents(self, source_op: SourceOp) -> list[SourceOp]:
+        return [self._graphs[source_op.graph][name] for name in source_op.inputs]
 
-    def _before(self, last: Written, op: str) -> Written | None:
+    def _before(self, last: SourceOp, op: str) -> SourceOp | None:
         """The nearest op of a type, for a fused kernel, which has the name of its last op."""
         level = [last]
         for _ in range(_FUSED_DEPTH):
@@ -138,16 +115,17 @@ class Graphs:
             level = [parent for each in level for parent in self._parents(each)][:64]
         return None
 
-    def _in_chain(self, last: Written, chain: list[str], index: int | None) -> Written:
+    def _in_chain(self, last: SourceOp, chain: list[str], index: int | None) -> SourceOp:
         if index is None:
-            index = max((i for i, op in enumerate(chain) if not _BOUNDED.fullmatch(op)), default=0)
+            unbounded = (i for i, op in enumerate(chain) if not has_trait(op, Trait.BOUNDED))
+            index = max(unbounded, default=0)
         found = self._before(last, chain[-1])
         for op in reversed(chain[index:-1]):
             found = self._before(self._parents(found)[0], op) if found and found.inputs else None
-        return found or Written(chain[index])
+        return found or SourceOp(chain[index])
 
-    def _division_by(self, root: Written) -> Written:
-        """An epsilon that rounds to zero may have stood between the two."""
+    def _division_by(self, root: SourceOp) -> SourceOp:
+        """The division by this square root, also past an epsilon that rounded to zero."""
         nodes, divisors = self._graphs[root.graph].values(), {root.name}
         for each in nodes:
             if "Div" in each.op and divisors.intersection(each.inputs[1:]):
@@ -156,14 +134,15 @@ class Graphs:
                 divisors.add(each.name)
         return root
 
-    def written(self, node: Node, index_in_chain: int | None = None) -> Written:
-        if node["eager"] or not (named := self.named(node["graph"], node["name"])):
+    def source_op(self, node: Node, index_in_chain: int | None = None) -> SourceOp:
+        if node.eager or not (named := self.named(node.graph, node.name)):
             op = "Const" if node.op == "_EagerConst" else node.op
-            return Written(op, "", "", node.python, "", node["gradient_of"] or None)
-        if node["op"] == "_UnaryOpsComposition":
-            return self._in_chain(named, node.listed("merged_ops"), index_in_chain)
-        if node["merged_ops"]:
+            return SourceOp(op, "", "", node.python, "", node.gradient_of or None)
+        if node.ran_as == grappler.UNARY_CHAIN:
+            return self._in_chain(named, node.merged_ops, index_in_chain)
+        if node.merged_ops:
             first = node.op.removesuffix("V2")
-            return self._before(named, first) or Written(node.op)
-        # Grappler turns a / sqrt(b) into a * rsqrt(b), so the division is what overflows.
-        return self._division_by(named) if (node.op, named.op) == ("Rsqrt", "Sqrt") else named
+            return self._before(named, first) or SourceOp(node.op)
+        if grappler.is_division_by_root(node.op, named.op):
+            return self._division_by(named)
+        return named

@@ -23,23 +23,23 @@ class Type(enum.IntEnum):
     TENSOR = 6
     PROBE = 7
     INTERRUPTED = 8
-    TRAIL = 9
+    FLOW = 9
     HOP = 10
     DETAIL = 11
     COPY = 12
     LOG = 13
     DIGEST = 14
-    FLIGHT = 15
+    IN_FLIGHT = 15
     CALLER = 16
     LOOP = 17
     CRASH = 18
     PAUSE = 19
 
 
-CHANGING = (Type.FLIGHT, Type.LOOP, Type.PAUSE)
+CHANGING = (Type.IN_FLIGHT, Type.LOOP, Type.PAUSE)
 
 
-class FlightKind(enum.IntEnum):
+class InFlightKind(enum.IntEnum):
     KERNEL = 0
     ASYNC_KERNEL = 1
     STEP = 2
@@ -57,7 +57,7 @@ class Source(enum.IntEnum):
     INPUT = 2
 
 
-class TrailFlag(enum.IntFlag):
+class FlowFlag(enum.IntFlag):
     HAS_NAN = 1
     USED = 2
     LEFT = 4
@@ -86,7 +86,7 @@ _WITH_FIELDS = [*_COMMIT, *_fields("<u4", "fields_offset", "id")]
 
 _CALL = np.dtype([*_KEY, ("duration_ns", "<i8"), *_fields("<u4", "status", "spare")])
 
-TABLE_HEADER = np.dtype(
+JOURNAL_HEADER = np.dtype(
     [("magic", "S8"), *_fields("<u8", "data_offset", "refused", "unlisted_calls")]
 )
 RING_HEADER = np.dtype(
@@ -108,7 +108,7 @@ RECORDS: dict[int, np.dtype[Any]] = {
     Type.CALL: _CALL,
     Type.INTERRUPTED: _CALL,
     Type.PROBE: np.dtype([*_KEY, *_fields("<u4", "fields_offset", "spare")]),
-    Type.TRAIL: np.dtype(
+    Type.FLOW: np.dtype(
         [
             *_COMMIT,
             *_fields("<u4", "id", "flags", "source", "slot", "length", "spare"),
@@ -116,14 +116,14 @@ RECORDS: dict[int, np.dtype[Any]] = {
             ("witness", "<f8"),
         ]
     ),
-    Type.HOP: np.dtype([*_KEY, *_fields("<u4", "trail", "spare")]),
+    Type.HOP: np.dtype([*_KEY, *_fields("<u4", "flow", "spare")]),
     Type.DETAIL: np.dtype(_WITH_FIELDS),
     Type.COPY: np.dtype(
         [*_COMMIT, *_fields("<u4", "fields_offset", "node"), *_fields("<u8", "calls", "bytes")]
     ),
     Type.LOG: np.dtype([*_KEY, ("fields_offset", "<u4"), *_fields("<u2", "severity", "piece")]),
     Type.DIGEST: np.dtype([*_KEY, *_fields("<u4", "slot", "role"), ("digest", "<u8")]),
-    Type.FLIGHT: np.dtype(
+    Type.IN_FLIGHT: np.dtype(
         [*_KEY, ("kind", "<u4"), *_fields("<i4", "group_size", "group_key", "instance_key")]
     ),
     Type.CALLER: np.dtype(_WITH_FIELDS),

@@ -9,7 +9,7 @@ from tfnative_dbg.recording.columns import call_columns
 from tfnative_dbg.recording.files import RingFile
 from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.node import line_in
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Table, objects
 
 # Enough for each thread's latest.
@@ -17,7 +17,7 @@ _LAST_BLOCKS = 16
 _SEVERITIES = dict(enumerate(("INFO", "WARNING", "ERROR", "FATAL")))
 
 
-def log_table(part: Part, last: int = 0) -> Table:
+def log_table(part: ProcessRecording, last: int = 0) -> Table:
     """The messages that `part` has not yet given, or else only its `last` few."""
     messages: dict[tuple[int, int], tuple[Any, dict[str, str], list[str]]] = {}
     ring = RingFile(part.folder / "events.bin") if last else part.ring
@@ -28,7 +28,7 @@ def log_table(part: Part, last: int = 0) -> Table:
         messages.setdefault(key, (record, fields, []))[2].append(fields.get("text", ""))
     messages = dict(list(messages.items())[-last:])
     if messages and not last:
-        part.read_table()
+        part.read_journal()
     records = np.array([first for first, _, _ in messages.values()], layout.RECORDS[Type.LOG])
     sources = [fields for _, fields, _ in messages.values()]
     lines = [fields.get("line", "") for fields in sources]

@@ -10,6 +10,11 @@ _DTYPES = (
     "int2 uint2 float4_e2m1fn"
 )
 _DTYPE_NAMES = dict(enumerate(_DTYPES.split()))
+# In the order of Element, in native/health/health.h.
+ELEMENTS = (
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"),
+)
 # absl::StatusCode
 _STATUSES = (
     "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS "
@@ -17,17 +22,11 @@ _STATUSES = (
     "INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED"
 )
 STATUS_NAMES = dict(enumerate(_STATUSES.split()))
-_STAND_IN = re.compile(r"^_(?=Mkl|Fused)(?:Mkl)?(?:Native|Eager)?(?:Fused(?!BatchNorm))?")
 _TRACE = re.compile(r"__(?:inference|forward)_(.+)_\d+")
 
 
 def dtype_name(number: int) -> str:
     return _DTYPE_NAMES.get(number, f"dtype{number}")
-
-
-def asked_op(ran_as: str) -> str:
-    """The op that oneDNN or Grappler started from: MatMul for _MklNativeFusedMatMul."""
-    return _STAND_IN.sub("", ran_as)
 
 
 def short_device(device: str) -> str:

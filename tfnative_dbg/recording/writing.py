@@ -11,7 +11,7 @@ import numpy as np
 from tfnative_dbg.recording import layout
 from tfnative_dbg.recording.layout import Records, Type
 
-_TABLE_START, _PAGE, _BLOCK_BYTES = 256, 4096, 64 << 10
+_JOURNAL_START, _PAGE, _BLOCK_BYTES = 256, 4096, 64 << 10
 
 
 def record(kind: int, **values: Any) -> Records:
@@ -34,11 +34,11 @@ def _commit(descriptor: int, data: bytes, offset: int, after: bytes = b"") -> No
     os.pwrite(descriptor, data[:8], offset)
 
 
-class TableWriter:
+class JournalWriter:
     def __init__(self, folder: Path, capacity: int) -> None:
-        self._header = np.array([(b"TFNDBGTB", _TABLE_START, 0, 0)], layout.TABLE_HEADER)
-        self._file = _create(folder / "table.bin", self._header, _TABLE_START + 8)
-        self._end, self._capacity = _TABLE_START, capacity
+        self._header = np.array([(b"TFNDBGTB", _JOURNAL_START, 0, 0)], layout.JOURNAL_HEADER)
+        self._file = _create(folder / "table.bin", self._header, _JOURNAL_START + 8)
+        self._end, self._capacity = _JOURNAL_START, capacity
         self.append(
             record(Type.CLOCK, monotonic_ns=time.monotonic_ns(), realtime_ns=time.time_ns())
         )

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from tfnative_dbg.environment.user_code import is_users
+from tfnative_dbg.findings.crash.sanitizer import folded
 from tfnative_dbg.findings.finding import Finding
-from tfnative_dbg.findings.sanitizer import folded
 from tfnative_dbg.report.text import counted, place
-from tfnative_dbg.watch.lines import is_users
 
 _SHOWN = 6
 _SHOWN_FRAMES = 10

@@ -19,8 +19,6 @@ from tfnative_dbg.recording.layout import Role
 from tfnative_dbg.recording.table import Table, objects
 from tfnative_dbg.report import summary
 
-_SHOWN_TENSORS = 20
-
 
 def _remove(folder: Path, owner: int) -> None:
     if os.getpid() == owner:
@@ -104,7 +102,7 @@ class Recording:
         return f"<Recording in {self.path}>"
 
     def _repr_html_(self) -> str:
-        from tfnative_dbg.report.terminal import report_text
+        from tfnative_dbg.report.terminal import SHOWN_TENSORS, report_text
         from tfnative_dbg.report.text import as_html
 
-        return as_html(report_text(self._folder(), _SHOWN_TENSORS))
+        return as_html(report_text(self._folder(), SHOWN_TENSORS))

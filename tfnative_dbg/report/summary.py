@@ -2,18 +2,11 @@
 
 from typing import Any
 
-from tfnative_dbg.findings import (
-    blind_spots,
-    crash,
-    ending,
-    fuzz,
-    hang,
-    nonfinite,
-    placement,
-    sanitizer,
-    swapped,
-)
+from tfnative_dbg.findings import blind_spots, ending, fuzz, placement, swapped
+from tfnative_dbg.findings.crash import sanitizer, signals
 from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.hang import stalls
+from tfnative_dbg.findings.nonfinite import bad_values
 from tfnative_dbg.recording.folder import Folder
 
 _FORMAT = 1
@@ -24,11 +17,11 @@ def findings(folder: Folder) -> list[Finding]:
     if "fuzz" in folder.metadata:
         return sorted(fuzz.find(folder), key=lambda found: found["severity"] != "error")
     # A sanitizer ends the process itself.
-    failures = [*(sanitizer.find(folder) or crash.find(folder)), *hang.find(folder)]
+    failures = [*(sanitizer.find(folder) or signals.find(folder)), *stalls.find(folder)]
     placed = placement.find(folder)
     if all(found["severity"] != "error" for found in (*failures, *placed)):
         failures = [*ending.find(folder), *failures]
-    found = [*failures, *nonfinite.find(folder.parts, folder.metadata), *placed]
+    found = [*failures, *bad_values.find(folder.parts, folder.metadata), *placed]
     # A script that merely fails may have done so because of the NaN.
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))
 

@@ -11,8 +11,8 @@ from tfnative_dbg.findings.finding import Finding
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import RECORDS, Records, Type, Unread
+from tfnative_dbg.recording.propagation import is_bad
 from tfnative_dbg.recording.table import Row
-from tfnative_dbg.recording.trails import is_bad
 from tfnative_dbg.report import pills
 from tfnative_dbg.report.findings import finding_lines, headline
 from tfnative_dbg.report.fuzz import coverage_lines, figures_text
@@ -28,6 +28,8 @@ from tfnative_dbg.report.text import (
     typed,
 )
 
+# How many tensors a brief report lists.
+SHOWN_TENSORS = 20
 _LONGEST_NAME = 44
 _SHOWN_FINDINGS = 5
 _NONFINITE = ("nan", "neg_inf", "pos_inf")
@@ -91,7 +93,7 @@ def _health_lines(folder: Folder, limit: int | None) -> list[Text]:
 def _kernel_lines(folder: Folder) -> list[Text]:
     totals: dict[tuple[str, str], list[int]] = {}
     for node in (node for part in folder.parts for node in part.nodes.values() if node.calls):
-        total = totals.setdefault((node["op"], node["device"]), [0, 0])
+        total = totals.setdefault((node.ran_as, node.device), [0, 0])
         total[:] = total[0] + node.calls, total[1] + node.total_ns
     rows = [
         (op, device, counted(calls, "call"), f"{nanoseconds / 1e6:.2f} ms")

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.kernels.catalog import load_catalog
 from tfnative_dbg.sources.includes import KERNELS, included_names
 
 # Each release says its version in one of these.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfnative_dbg.recording.files import RingFile
 from tfnative_dbg.recording.layout import RECORDS, Records, Type
-from tfnative_dbg.recording.trails import is_bad
+from tfnative_dbg.recording.propagation import is_bad
 
 _MOST_RECORDS = 2_000_000
 _SMALL_CHUNK = 20_000

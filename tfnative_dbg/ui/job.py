@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tfnative_dbg.hangs.processes import is_alive
-from tfnative_dbg.live.worker import Stop, Worker
+from tfnative_dbg.environment.processes import is_alive
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.server.worker import Stop, Worker
 from tfnative_dbg.ui.history import History
 from tfnative_dbg.ui.nodes import Nodes
 
@@ -50,8 +50,8 @@ class Job:
         return f"{self.state} {self.worker._number if self.worker else self._has_ended()}"
 
     def refresh(self) -> None:
-        if self.part.table.header is None:
-            self.part = Part(self.path)
+        if self.part.journal.header is None:
+            self.part = ProcessRecording(self.path)
         self.part.refresh()
         self.nodes.update(self.part)
 

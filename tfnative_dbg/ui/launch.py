@@ -8,7 +8,7 @@ from pathlib import Path
 from tensorboard import default, program
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.live.addresses import DEFAULT_PORT, check_port
+from tfnative_dbg.stream.addresses import DEFAULT_PORT, check_port
 from tfnative_dbg.ui.plugin import NAME
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.launch.recorded import RUNS
-from tfnative_dbg.live.addresses import DEFAULT_SERVER_MB
-from tfnative_dbg.live.worker import Worker
 from tfnative_dbg.recording.metadata import RECORDING
+from tfnative_dbg.recording.runs import RUNS
+from tfnative_dbg.server.worker import Worker
+from tfnative_dbg.stream.addresses import DEFAULT_SERVER_MB
 from tfnative_dbg.ui.job import Job
 
 if TYPE_CHECKING:
-    from tfnative_dbg.live.server import Server
+    from tfnative_dbg.server.server import Server
 
 _MOST_OPEN = 4
 
@@ -30,7 +30,7 @@ class Library:
 
     def _serve(self, port: int, runs: Path) -> None:
         try:
-            from tfnative_dbg.live.server import Server
+            from tfnative_dbg.server.server import Server
         except ModuleNotFoundError as error:
             raise Error(f"live jobs need {error.name}", "install it, or give no port") from error
         self.server = Server(

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from tfnative_dbg.recording.graphs import Written, producer
+from tfnative_dbg.recording.graphs import SourceOp, producer
 from tfnative_dbg.recording.names import function_name
 from tfnative_dbg.recording.node import Node, PythonLine
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 
 _NEVER_RUN = ("Const", "Identity", "NoOp", "Placeholder")
 _UNLISTED = ("NoOp", "_Retval", "_DeviceRetval", "_EagerConst")
@@ -47,46 +47,46 @@ class Nodes:
         self._seen: set[int] = set()
         self._graphs = 0
 
-    def _number(self, function: str, name: str, written: Written | None) -> int:
+    def _number(self, function: str, name: str, source_op: SourceOp | None) -> int:
         if (function, name) not in self._numbers:
             self._numbers[function, name] = len(self.entries)
-            op, line = (written.op, written.python) if written else ("", None)
+            op, line = (source_op.op, source_op.python) if source_op else ("", None)
             self.entries.append(Entry(function, name, op, line))
         return self._numbers[function, name]
 
-    def _add_kernel(self, part: Part, kernel: int, node: Node) -> None:
-        written = part.graphs.written(node)
-        function, name = function_name(node["graph"]) or "graph", node["name"]
-        if node["eager"]:
-            line = written.python
+    def _add_kernel(self, part: ProcessRecording, kernel: int, node: Node) -> None:
+        source_op = part.graphs.source_op(node)
+        function, name = function_name(node.graph) or "graph", node.name
+        if node.eager:
+            line = source_op.python
             place = f"{PurePath(line['file']).name}:{line['line']}/" if line else ""
-            function, name = "eager", place + written.op
-        self.of_kernel[kernel] = self._number(function, name, written)
+            function, name = "eager", place + source_op.op
+        self.of_kernel[kernel] = self._number(function, name, source_op)
         entry = self.entries[self.of_kernel[kernel]]
-        entry.op, entry.python, entry.is_awaited = written.op, written.python, False
+        entry.op, entry.python, entry.is_awaited = source_op.op, source_op.python, False
         entry.kernels.append(kernel)
         entry.inputs = []
-        for source in () if node["eager"] else node.listed("inputs"):
+        for source in () if node.eager else node.inputs:
             if not source.startswith("^"):
                 maker, slot = producer(source), source.partition(":")[2]
                 known = self._numbers.get((function, maker))
                 if known is None:
-                    known = self._number(function, maker, part.graphs.named(node["graph"], maker))
+                    known = self._number(function, maker, part.graphs.named(node.graph, maker))
                 entry.inputs.append((known, int(slot) if slot.isdecimal() else 0))
         # A fused or inlined kernel stands for the op that it is shown as.
-        if (key := (function_name(written.graph), written.name)) in self._numbers:
+        if (key := (function_name(source_op.graph), source_op.name)) in self._numbers:
             self.entries[self._numbers[key]].is_awaited = False
 
-    def _add_unrun(self, part: Part) -> None:
+    def _add_unrun(self, part: ProcessRecording) -> None:
         ops = {(function_name(each.graph), each.name): each for each in part.graphs.ops()}
         for key in [key for key in ops if key not in self._numbers]:
-            if (written := ops[key]).op not in _NEVER_RUN:
-                entry = self.entries[self._number(*key, written)]
-                makers = ((key[0], each, ops.get((key[0], each))) for each in written.inputs)
+            if (source_op := ops[key]).op not in _NEVER_RUN:
+                entry = self.entries[self._number(*key, source_op)]
+                makers = ((key[0], each, ops.get((key[0], each))) for each in source_op.inputs)
                 entry.inputs = [(self._number(*maker), 0) for maker in makers]
                 entry.is_awaited = True
 
-    def update(self, part: Part) -> None:
+    def update(self, part: ProcessRecording) -> None:
         if self._lists_unrun and self._graphs != part.graphs.descriptions:
             self._graphs = part.graphs.descriptions
             self._add_unrun(part)
@@ -94,7 +94,7 @@ class Nodes:
         if len(self._seen) < len(part.nodes):
             for kernel, node in [pair for pair in part.nodes.items() if pair[0] not in self._seen]:
                 self._seen.add(kernel)
-                if node["name"] and node["op"] not in _UNLISTED:
+                if node.name and node.ran_as not in _UNLISTED:
                     self._add_kernel(part, kernel, node)
             self.version += 1
 

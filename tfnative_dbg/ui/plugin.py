@@ -13,7 +13,7 @@ from tensorboard.plugins import base_plugin
 from werkzeug.wrappers import Request
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.live.addresses import is_loopback
+from tfnative_dbg.stream.addresses import is_loopback
 from tfnative_dbg.ui import bundle, routes
 from tfnative_dbg.ui.library import Library
 

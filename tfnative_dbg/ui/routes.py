@@ -9,7 +9,7 @@ from tfnative_dbg.errors import Error
 from tfnative_dbg.findings import blind_spots
 from tfnative_dbg.findings.finding import Finding, command_for, gdb_command
 from tfnative_dbg.recording import metadata
-from tfnative_dbg.recording.flights import in_flight
+from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.report import summary
 from tfnative_dbg.report.findings import finding_text, headline
@@ -122,11 +122,11 @@ def _node(job: Job, asked: Any) -> Any:
     if entry.kernels:
         node = job.part.nodes[entry.kernels[-1]]
         kernel = {
-            "ran_as": node["op"],
-            "device": short_device(node["device"]),
-            "class": node["class"].replace("tensorflow::", ""),
-            "file": node["file"],
-            "merged": ", ".join(node.listed("merged_ops")),
+            "ran_as": node.ran_as,
+            "device": short_device(node.device),
+            "class": node.kernel_class.replace("tensorflow::", ""),
+            "file": node.file,
+            "merged": ", ".join(node.merged_ops),
             "gdb": _gdb_command(job, entry.op),
         }
     described = tensors.of_node(job, number, _number(asked, "step"), found)

@@ -56,7 +56,7 @@ def _from_records(job: Job, entry: Entry, step: int | None) -> dict[str, Any]:
     made = job.history.of([kernel for kernels, _ in sources[:_MOST_TENSORS] for kernel in kernels])
     if len(call):
         made = made[(made["time_ns"] <= call["time_ns"][0]) & (made["step"] == call["step"][0])]
-    names = dict(enumerate(job.part.nodes[entry.kernels[-1]].listed("arguments")))
+    names = dict(enumerate(job.part.nodes[entry.kernels[-1]].arguments))
     inputs = []
     for index, (kernels, slot) in enumerate(sources[:_MOST_TENSORS] if len(call) else ()):
         last = made[np.isin(made["node"], kernels) & (made["slot"] == slot)][-1:]

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tfnative_dbg.recording.flights import in_flight
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.layout import RECORDS, Records, Type
-from tfnative_dbg.recording.part import Part
 from tfnative_dbg.recording.placements import placed_calls
+from tfnative_dbg.recording.process import ProcessRecording
 
 _CALLS_IN_A_LANE = 100
 _MOST_LANES = 200
@@ -21,7 +21,7 @@ def _last_of_each_thread(calls: Records) -> Records:
     return calls[order[from_end <= _CALLS_IN_A_LANE]]
 
 
-def _lanes(part: Part) -> list[dict[str, Any]]:
+def _lanes(part: ProcessRecording) -> list[dict[str, Any]]:
     pieces = map(_last_of_each_thread, placed_calls(part))
     calls = _last_of_each_thread(np.concatenate([np.empty(0, RECORDS[Type.CALL]), *pieces]))
     spans = calls[["thread", "node", "time_ns", "duration_ns", "step", "status"]].tolist()
@@ -33,7 +33,7 @@ def _lanes(part: Part) -> list[dict[str, Any]]:
     threads: dict[int, list[dict[str, Any]]] = {}
     for thread, kernel, start, duration, step, status in spans:
         node = part.nodes[kernel]
-        about = {"kernel": kernel, "op": node.op, "name": node["name"], "step": step}
+        about = {"kernel": kernel, "op": node.op, "name": node.name, "step": step}
         when = {"start": start + part.clock_offset, "duration": duration, "failed": bool(status)}
         threads.setdefault(thread, []).append(about | when)
     return [{"worker": part.name, "thread": key, "calls": each} for key, each in threads.items()]

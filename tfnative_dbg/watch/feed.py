@@ -7,7 +7,7 @@ from pathlib import Path
 from tfnative_dbg.errors import notice
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.layout import Type
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Table
 
 _POLL_SECONDS = 0.05
@@ -17,7 +17,7 @@ class Feed:
     """It reads the recording as any reader does, so no kernel ever waits for the callback."""
 
     def __init__(self, part: Path, callback: Callable[[Table], object]) -> None:
-        self._part, self._callback = Part(part), callback
+        self._part, self._callback = ProcessRecording(part), callback
         self._stopping = threading.Event()
         self.failure: BaseException | None = None
         self._thread = threading.Thread(target=self._follow, name="tfndbg-feed", daemon=True)
@@ -29,7 +29,7 @@ class Feed:
             last = self._stopping.wait(_POLL_SECONDS)
             try:
                 if len(records := self._part.ring.new_records(Type.TENSOR)):
-                    self._part.read_table()
+                    self._part.read_journal()
                     self._callback(health_table(self._part, records))
             except BaseException as error:
                 notice(f"on_health raised {error!r}, and is not called again")

@@ -1,4 +1,4 @@
-"""Loads the hooks module as tfnative_dbg._hooks, and checks once that it sees this wheel's ops."""
+"""Loads the native hooks module, and checks once that it sees the ops of this wheel."""
 
 import importlib
 import importlib.util
@@ -6,16 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import tfnative_dbg
 from tfnative_dbg.builder import builds
 from tfnative_dbg.builder.stamp import product_digest, stamp
 from tfnative_dbg.environment import cache, settings
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error
 
-# Beside the proof: the offsets that a debugger reads by.
+# Beside the result of the self-test: the offsets that a debugger reads by.
 LAYOUT = "layout.json"
-_MODULE = "tfnative_dbg._hooks"
+_MODULE = "tfnative_dbg.watch._hooks"
 
 
 def built_module() -> Path:
@@ -24,7 +23,7 @@ def built_module() -> Path:
 
 
 def load(path: Path | None = None) -> Path:
-    """After this, `from tfnative_dbg import _hooks` works."""
+    """After this, `from tfnative_dbg.watch import _hooks` works."""
     if _MODULE not in sys.modules:
         spec = importlib.util.spec_from_file_location(_MODULE, path or built_module())
         assert spec is not None and spec.loader is not None
@@ -35,7 +34,7 @@ def load(path: Path | None = None) -> Path:
         except ImportError as error:
             raise refusal(str(error)) from None
         spec.loader.exec_module(module)
-        sys.modules[_MODULE] = vars(tfnative_dbg)["_hooks"] = module
+        sys.modules[_MODULE] = vars(sys.modules[__package__])["_hooks"] = module
     return Path(sys.modules[_MODULE].__file__ or "")
 
 
@@ -46,22 +45,22 @@ def refusal(reason: str) -> Error:
     )
 
 
-def proof_file() -> Path:
+def self_test_file() -> Path:
     key = cache.digest(stamp(), product_digest())
-    return settings.cache_dir() / "proofs" / key / "devices.txt"
+    return settings.cache_dir() / "self-tests" / key / "devices.txt"
 
 
-def prove(module: Path) -> None:
+def run_self_test(module: Path) -> None:
     """In a process of its own: the user's has yet to configure its devices, and must not crash."""
 
     def try_it(folder: Path) -> None:
-        command = [sys.executable, "-m", "tfnative_dbg.watch.proof", str(module), str(folder)]
+        command = [sys.executable, "-m", "tfnative_dbg.watch.self_test", str(module), str(folder)]
         environment = settings.helper_environment() | {"CUDA_VISIBLE_DEVICES": ""}
         tried = subprocess.run(command, env=environment, cwd=folder, capture_output=True)
         if tried.returncode != 0:
             said = tried.stdout.strip() or tried.stderr.strip().rpartition(b"\n")[2]
             reason = said.decode(errors="replace") if tried.returncode > 0 else "the hook crashed"
             raise refusal(reason)
-        (folder / proof_file().name).write_bytes(tried.stdout)
+        (folder / self_test_file().name).write_bytes(tried.stdout)
 
-    cache.ensure(proof_file().parent, "trying the hook", try_it)
+    cache.ensure(self_test_file().parent, "trying the hook", try_it)

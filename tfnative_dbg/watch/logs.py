@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording.logs import log_table
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.watch.options import VMODULE, vmodule
-from tfnative_dbg.watch.patches import Patches
+from tfnative_dbg.watch.python_hooks.patches import Patches
 
 _POLL_SECONDS = 0.1
 # A child of tf.get_logger(), whose handlers and level it has.
@@ -19,7 +19,7 @@ _LEVELS = {"WARNING": logging.WARNING, "ERROR": logging.ERROR, "FATAL": logging.
 
 
 def set_vlog_levels(patches: Patches, levels: Mapping[str, int]) -> None:
-    from tfnative_dbg import _hooks
+    from tfnative_dbg.watch import _hooks
 
     if not levels or vmodule(levels) in os.environ.get(VMODULE, ""):
         return
@@ -34,7 +34,7 @@ class Forwarder:
     """Reads the recording, so that no C++ thread ever waits for the GIL or for a handler."""
 
     def __init__(self, part: Path) -> None:
-        self._part = Part(part)
+        self._part = ProcessRecording(part)
         self._reading = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="tfndbg-logs", daemon=True)
@@ -52,7 +52,7 @@ class Forwarder:
                     logger.handle(logger.makeRecord(*arguments, None, extra=where))
 
     def _follow(self) -> None:
-        from tfnative_dbg import _hooks
+        from tfnative_dbg.watch import _hooks
 
         # A handler may run ops, which must not come back here.
         _hooks.mute(True)

@@ -11,16 +11,17 @@ from typing import Any
 
 from tensorflow.python.eager import context
 
-from tfnative_dbg import _hooks
+from tfnative_dbg.environment import user_code
 from tfnative_dbg.errors import NonFiniteError, notice
-from tfnative_dbg.findings import nonfinite
-from tfnative_dbg.findings.births import Judge
-from tfnative_dbg.recording.part import Part
+from tfnative_dbg.findings.nonfinite import bad_values
+from tfnative_dbg.findings.nonfinite.births import Judge
+from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.recording.propagation import Flow, read_flows
 from tfnative_dbg.recording.table import Row
-from tfnative_dbg.recording.trails import Trail, read_trails
-from tfnative_dbg.watch import graphs, lines, reruns
+from tfnative_dbg.watch import _hooks, reruns
 from tfnative_dbg.watch.logs import Forwarder
 from tfnative_dbg.watch.options import Options
+from tfnative_dbg.watch.python_hooks import graphs
 
 _MOST_NOTES = 100
 _LARGEST_SOURCE, _SHARE_FOR_SOURCES = 256 << 10, 1 / 64
@@ -30,7 +31,7 @@ observers: list["Observer"] = []
 class Observer:
     def __init__(self, folder: Path, handle: int, options: Options) -> None:
         self._handle, self._options = handle, options
-        self._part = Part(folder)
+        self._part = ProcessRecording(folder)
         self._forwarder = Forwarder(folder) if options.forward_logs else None
         # Re-entrant, since a finalizer can call a function at any time.
         self._lock = threading.RLock()
@@ -39,11 +40,11 @@ class Observer:
         self._pieces: dict[str, int] = {}
         self._graphs_that_ran: set[str] = set()
         self._devices: set[str] = set()
-        self._notes = self._trails = 0
+        self._notes = self._flows = 0
         self._raised: set[Any] = set()
         self._room_for_sources = options.max_mb * 1e6 * _SHARE_FOR_SOURCES
         observers.append(self)
-        for file in list(lines.files_seen):
+        for file in list(user_code.files_seen):
             self.keep_source(file)
 
     @contextlib.contextmanager
@@ -96,36 +97,36 @@ class Observer:
             self._devices |= new
             self._store("devices", json.dumps(sorted(new)))
 
-    def _rerun(self, trail: Trail, judge: Judge) -> None:
+    def _rerun(self, flow: Flow, judge: Judge) -> None:
         found: dict[str, Any] | None = None
-        if (chain := trail.first.node.listed("merged_ops")) and math.isfinite(trail.witness):
-            dtype = trail.first.node.dtypes("input_dtypes")[0]
-            found = {"index": reruns.birth_in_chain(chain, dtype, trail.witness)}
-        elif (folded := judge.folded_node(trail)) and (graph := graphs.find(folded.graph)):
+        if (chain := flow.first.node.merged_ops) and math.isfinite(flow.witness):
+            dtype = flow.first.node.input_dtypes[0]
+            found = {"index": reruns.birth_in_chain(chain, dtype, flow.witness)}
+        elif (folded := judge.folded_node(flow)) and (graph := graphs.find(folded.graph)):
             found = reruns.birth_in_folded(graph.get_operation_by_name(folded.name))
         if found:
-            self._store("rerun", json.dumps({"start": trail.start} | found))
+            self._store("rerun", json.dumps({"start": flow.start} | found))
 
     def catch_up(self) -> bool:
-        """Returns whether there are new trails."""
+        """Returns whether there are new flows."""
         if self._forwarder:
             self._forwarder.forward()
         with self._working():
             self._note_devices(set(getattr(context.context_safe(), "_context_devices", None) or ()))
-            self._part.read_table()
+            self._part.read_journal()
             for running in self._part.graphs_that_ran - self._graphs_that_ran - {""}:
                 self._graphs_that_ran.add(running)
                 for name in graphs.behind(running):
                     if name not in self._pieces:
                         self.describe(name)
-            self._part.read_table()
-            trails = read_trails(self._part, self._trails)
-            self._trails += len(trails)
+            self._part.read_journal()
+            flows = read_flows(self._part, self._flows)
+            self._flows += len(flows)
             judge = Judge(self._part, vars(self._options))
-            for trail in {trail.start: trail for trail in trails}.values():
-                if trail.start not in judge.reruns:
-                    self._rerun(trail, judge)
-            return bool(trails)
+            for flow in {flow.start: flow for flow in flows}.values():
+                if flow.start not in judge.reruns:
+                    self._rerun(flow, judge)
+            return bool(flows)
         return False
 
     def stop_on_nan(self) -> None:
@@ -134,8 +135,8 @@ class Observer:
         from tfnative_dbg.report.findings import finding_text
 
         with self._lock:
-            self._part.read_table()
-            errors = nonfinite.errors([self._part], vars(self._options))
+            self._part.read_journal()
+            errors = bad_values.errors([self._part], vars(self._options))
             new = [finding for key, finding in errors.items() if key not in self._raised]
             self._raised.update(errors)
         if new:
@@ -179,7 +180,7 @@ def _keep_source(file: str) -> None:
         observer.keep_source(file)
 
 
-lines.file_listeners.append(_keep_source)
+user_code.file_listeners.append(_keep_source)
 
 
 def on_news() -> None:

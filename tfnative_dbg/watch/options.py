@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.kernels.catalog import load_catalog
-from tfnative_dbg.live import addresses
-from tfnative_dbg.recording.names import asked_op
+from tfnative_dbg.recording.ops import asked_op
+from tfnative_dbg.stream import addresses
 
 # In the order of Level, in native/hook/hook.h.
 LEVELS = ("record", "check", "full")

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tensorflow.python.eager import context, execute, record
 from tensorflow.python.framework import tensor_util
 
-from tfnative_dbg.watch.scan import ELEMENTS, scan
+from tfnative_dbg.recording.names import ELEMENTS
+from tfnative_dbg.watch.scan import scan
 
 _MOST_OPS = 2000
 _FROM_SHAPES = ("Const", "Shape", "Size", "Rank")

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.live import streaming
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.table import Table
 from tfnative_dbg.report.recording import Recording, folder_of
+from tfnative_dbg.stream import sender_process
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.feed import Feed
 from tfnative_dbg.watch.options import Options
@@ -30,14 +30,14 @@ class Run(Recording):
         watch_fn: Callable[[Any, Any], Any] | None = None,
         only_asked: bool = False,
     ) -> None:
-        hooks.prove(hooks.load())
-        from tfnative_dbg.watch.writer import PartWriter
+        hooks.run_self_test(hooks.load())
+        from tfnative_dbg.watch.recorder import ProcessRecorder
 
         super().__init__(folder_of(self, out, "tfndbg-run-"))
         self._owner = os.getpid()
         metadata.create(self.path, dataclasses.asdict(options))
         try:
-            self._writer = PartWriter(self.path, options, None, watch_fn, only_asked)
+            self._writer = ProcessRecorder(self.path, options, None, watch_fn, only_asked)
         except Exception:
             (self.path / metadata.RECORDING).unlink()
             raise
@@ -47,12 +47,12 @@ class Run(Recording):
 
     def step(self) -> int:
         """Starts the next step of eager code, and returns its number. The first is 1."""
-        from tfnative_dbg import _hooks
+        from tfnative_dbg.watch import _hooks
 
         if self._writer.handle is None:
             raise Error("this watch has ended", "call step() inside the `with dbg.watch()` block")
-        if self._writer.chooser:
-            self._writer.chooser.next_eager_step()
+        if self._writer.filter:
+            self._writer.filter.next_eager_step()
         return _hooks.mark_step(self._writer.handle)
 
     def _folder(self) -> Folder:
@@ -79,7 +79,7 @@ class Run(Recording):
         with contextlib.suppress(OSError):
             metadata.close(self.path)
         if self._writer.sender:
-            streaming.wait_for(self._writer.sender)
+            sender_process.wait_for(self._writer.sender)
         if self._feed:
             self._feed.stop()
             if self._feed.failure:

@@ -7,13 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.recording.names import ELEMENTS
 from tfnative_dbg.watch import hooks
-
-# In the order of Element, in native/health/health.h.
-ELEMENTS = (
-    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"),
-)
 
 
 @dataclass(frozen=True)
@@ -45,6 +40,6 @@ def as_elements(values: Any) -> tuple[NDArray[Any], int, int]:
 def scan(values: Any, scanner: int = 0) -> Health:
     elements = as_elements(values)
     hooks.load()
-    from tfnative_dbg import _hooks
+    from tfnative_dbg.watch import _hooks
 
     return Health(*_hooks.scan(*elements, scanner))

@@ -1,0 +1,41 @@
+// Saves a kernel's NodeDef and inputs, so that it can be run again by itself.
+#ifndef TFNDBG_NATIVE_HOOK_CRASH_SAVED_CALLS_H_
+#define TFNDBG_NATIVE_HOOK_CRASH_SAVED_CALLS_H_
+
+#include <atomic>
+#include <climits>
+#include <string>
+
+#include "native/hook/watch/nodes.h"
+
+namespace tfndbg {
+
+// Allocates nothing, since a crash may have left the heap locked.
+class SavedCalls {
+ public:
+  SavedCalls(const std::string& folder, Journal& journal) : folder_(folder), journal_(journal) {}
+
+  // Births leave half of the room to a crash.
+  void SaveBirth(const Call& call, const Node& node, const CallKey& key);
+  // Before the kernel runs, as a seed for a fuzzer.
+  void SaveKept(const Call& call, const Node& node, const CallKey& key);
+  void SaveCrash(const Call& call, const Node& node, const CallKey& key);
+
+ private:
+  // Too large for the stack of a signal handler.
+  struct Scratch {
+    char path[PATH_MAX];
+    char definition[32 << 10];
+  };
+
+  void Save(const Call& call, const Node& node, const CallKey& key, size_t room, Scratch& scratch);
+
+  const std::string folder_;
+  Journal& journal_;
+  std::atomic<int> births_ = 0, kept_ = 0;
+  Scratch crash_scratch_;
+};
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_CRASH_SAVED_CALLS_H_

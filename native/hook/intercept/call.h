@@ -1,0 +1,53 @@
+#ifndef TFNDBG_NATIVE_HOOK_INTERCEPT_CALL_H_
+#define TFNDBG_NATIVE_HOOK_INTERCEPT_CALL_H_
+
+#include "native/hook/intercept/origin.h"
+#include "native/hook/watch/snapshots.h"
+#include "native/recorder/format.h"
+#include "tensorflow/core/framework/device.h"
+#include "tensorflow/core/framework/op_kernel.h"
+
+namespace tfndbg {
+
+namespace tf = ::tensorflow;
+
+// One run of one kernel.
+struct Call {
+  tf::Device* device;
+  tf::OpKernel* kernel;
+  tf::OpKernelContext* context;
+  Snapshots* snapshots = nullptr;  // none for an async kernel
+  int64_t start_ns = 0;
+  uint32_t asker = 0;  // the Python thread that waits for it, if one does
+  // These three are the caller's; `origin` is what the kernel gives to work of its own.
+  bool nested = false;
+  Request request = {};
+  FunctionRun run = {};
+  Origin origin = {};
+};
+
+// Makes the call the thread's origin, and so that of the tasks it gives to a pool.
+class RunningCall {
+ public:
+  explicit RunningCall(Call& call) : call_(call), origin_(CurrentOrigin(), call.origin) {}
+  // Whoever still points at the call can then tell that it is over.
+  ~RunningCall() { __atomic_store_n(&call_.origin.call, nullptr, __ATOMIC_RELAXED); }
+
+ private:
+  Call& call_;
+  Scoped<Origin> origin_;
+};
+
+// False also on a muted thread.
+bool AnyWatch();
+void BeginCall(Call& call);
+void EndCall(const Call& call);
+
+std::atomic<bool>* OwnNews();
+bool HasNews();
+// For the thread that made the request, or for any if there is none.
+void PostNews(const Request& request);
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_INTERCEPT_CALL_H_

@@ -1,0 +1,84 @@
+// Puts our functions in the Compute and ComputeAsync slots of TensorFlow's device classes.
+#include <array>
+#include <utility>
+
+#include "native/hook/intercept/call.h"
+#include "native/hook/intercept/patches.h"
+
+namespace tfndbg {
+namespace {
+
+using Done = tf::AsyncOpKernel::DoneCallback;
+using ComputeFunction = void (*)(tf::Device*, tf::OpKernel*, tf::OpKernelContext*);
+using ComputeAsyncFunction = void (*)(tf::Device*, tf::AsyncOpKernel*, tf::OpKernelContext*, Done);
+
+// Each class has a vtable of its own, even where it inherits both functions. RenamedDevice is left
+// out because it forwards to one of these. A wheel lacks the classes of hardware it cannot drive.
+constexpr const char* kDeviceClasses[] = {
+    "ThreadPoolDevice", "GPUCompatibleCPUDevice", "BaseGPUDevice", "GPUDevice",
+    "PluggableDevice",  "NextPluggableDevice",    "XlaDevice",
+};
+constexpr size_t kClassCount = std::size(kDeviceClasses);
+
+ComputeFunction stock_compute[kClassCount];
+ComputeAsyncFunction stock_compute_async[kClassCount];
+
+void Compute(ComputeFunction stock, tf::Device* device, tf::OpKernel* kernel,
+             tf::OpKernelContext* context) {
+  if (!AnyWatch()) return stock(device, kernel, context);
+  Snapshots snapshots;
+  Call call{device, kernel, context, &snapshots};
+  BeginCall(call);
+  const RunningCall running(call);
+  stock(device, kernel, context);
+  EndCall(call);
+}
+
+void ComputeAsync(ComputeAsyncFunction stock, tf::Device* device, tf::AsyncOpKernel* kernel,
+                  tf::OpKernelContext* context, Done done) {
+  if (!AnyWatch()) return stock(device, kernel, context, std::move(done));
+  Call call{device, kernel, context};
+  BeginCall(call);
+  const Origin caller = CurrentOrigin();
+  const RunningCall running(call);
+  stock(device, kernel, context, [call, caller, done = std::move(done)] {
+    EndCall(call);
+    // The executor carries on from here, on whichever thread the kernel finished.
+    const Scoped<Origin> origin(CurrentOrigin(), caller);
+    done();
+  });
+}
+
+struct Entries {
+  ComputeFunction compute;
+  ComputeAsyncFunction compute_async;
+};
+
+template <size_t... kClass>
+std::array<Entries, kClassCount> MakeEntries(std::index_sequence<kClass...>) {
+  return {Entries{
+      [](tf::Device* device, tf::OpKernel* kernel, tf::OpKernelContext* context) {
+        Compute(stock_compute[kClass], device, kernel, context);
+      },
+      [](tf::Device* device, tf::AsyncOpKernel* kernel, tf::OpKernelContext* context, Done done) {
+        ComputeAsync(stock_compute_async[kClass], device, kernel, context, std::move(done));
+      }}...};
+}
+
+}  // namespace
+
+std::vector<std::string> PatchDevices(Patches& patches) {
+  const auto entries = MakeEntries(std::make_index_sequence<kClassCount>());
+  std::vector<std::string> found;
+  for (size_t i = 0; i < kClassCount; ++i) {
+    const std::string name = kDeviceClasses[i];
+    if (i > 0 && !FindVtable(name)) continue;
+    patches.Add(name, "Compute", &tf::Device::Compute, entries[i].compute, stock_compute[i]);
+    patches.Add(name, "ComputeAsync", &tf::Device::ComputeAsync, entries[i].compute_async,
+                stock_compute_async[i]);
+    found.push_back(name);
+  }
+  return found;
+}
+
+}  // namespace tfndbg

@@ -1,0 +1,60 @@
+// Sees each eager op and function call on the Python thread that makes it, before it is placed.
+#include "absl/strings/match.h"
+#include "native/hook/intercept/call.h"
+#include "native/hook/intercept/call_sites.h"
+#include "native/hook/intercept/patches.h"
+#include "tensorflow/c/eager/immediate_execution_operation.h"
+#include "tensorflow/c/eager/immediate_execution_tensor_handle.h"
+
+namespace tfndbg {
+namespace {
+
+using Handles = absl::Span<tf::AbstractTensorHandle*>;
+
+absl::Status (*stock_execute)(tf::ImmediateExecutionOperation*, Handles, int*);
+
+absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* output_count) {
+  if (!AnyWatch()) return stock_execute(op, outputs, output_count);
+  const auto stack = op->GetStackTrace();
+  const CallSite* site = CallSiteOfOperation(stack ? stack->trace_ : nullptr, op->DeviceName());
+  if (!site) return absl::CancelledError(kPythonRaised);
+
+  Operation operation = {op->Name().c_str()};
+  Operands operands = {};
+  const auto inputs = op->GetInputs();
+  for (size_t i = 0; i < std::min(inputs.size(), std::size(operation.input_devices)); ++i) {
+    absl::Status ignored;
+    operation.input_devices[i] = inputs[i]->BackingDeviceName(&ignored);
+    if (i < std::size(operands.inputs)) operands.inputs[i] = inputs[i];
+  }
+  // OpDef() would not tell: an op forgets it once its attributes are set by hand.
+  const bool is_function = absl::StartsWith(op->Name(), "__");
+
+  Origin& origin = CurrentOrigin();
+  const bool outermost = origin.call_id == 0;
+  absl::Status status;
+  {
+    const Scoped<Request> request(origin.request, {site, is_function ? nullptr : &operation,
+                                                   outermost ? OwnNews() : origin.request.news});
+    const Scoped<FunctionRun> run(origin.run, {});
+    status = stock_execute(op, outputs, output_count);
+  }
+  if (!status.ok()) return status;
+  if (!is_function && *output_count > 0) {
+    operands.output = outputs[0];
+    RememberForGradient(op->Name(), operands, site);
+  }
+  // TensorFlow turns a failure to make a constant into an error of its own.
+  if (!outermost || !HasNews() || op->Name() == "_EagerConst" || DeliverNews()) return status;
+  for (int i = 0; i < *output_count; ++i) std::exchange(outputs[i], nullptr)->Unref();
+  *output_count = 0;
+  return absl::CancelledError(kPythonRaised);
+}
+
+}  // namespace
+
+void PatchOperations(Patches& patches) {
+  patches.Add("EagerOperation", "Execute", &tf::AbstractOperation::Execute, Execute, stock_execute);
+}
+
+}  // namespace tfndbg

@@ -1,0 +1,57 @@
+// Holds the program where the debug server has ordered it to stop.
+#ifndef TFNDBG_NATIVE_HOOK_STEPPING_STEPPER_H_
+#define TFNDBG_NATIVE_HOOK_STEPPING_STEPPER_H_
+
+#include <mutex>
+
+#include "native/hook/stepping/spool.h"
+#include "native/recorder/mapped_file.h"
+
+namespace tfndbg {
+
+// A stopped thread keeps it alive, since the watch may end meanwhile.
+class Stepper {
+ public:
+  // `folder` is where the sender looks.
+  Stepper(const std::string& folder, Journal& journal);
+
+  Spool& spool() { return spool_; }
+  void CountStep();
+
+  // Quick looks, without a lock. StopIfConditionMet has the last word.
+  bool armed() const { return condition().stops; }
+  bool WantsHealth() const { return armed() && condition().measure >= Measure::kMin; }
+  bool WantsKernel(const Call& call, const Node& node) const;
+  bool WantsTensor(const TensorRecord& record) const;
+  bool WantsAnyCall() const { return condition().measure == Measure::kNone; }
+
+  // After the kernel. Returns at the next condition or Ctrl-C, or once the sender or the watch is
+  // gone.
+  void StopIfConditionMet(const Call& call, const Node& node, const CallKey& key);
+  // From here on it touches neither the watch's nodes nor its journal.
+  void Close();
+
+ private:
+  const StopCondition& condition() const { return control_.conditions[Load(control_.serial) % 2]; }
+  bool SenderIsAlive() const;
+  bool Describe(const Call& call, const Node& node, const CallKey& key);
+  bool KeepWaiting(const Call& call, const Node& node, uint64_t serial, uint64_t& served);
+
+  MappedFile file_;
+  Control& control_;
+  Spool spool_;
+  std::mutex mutex_;
+  bool closed_ = false;
+  PauseRecord* const pause_;
+  std::atomic<uint64_t> interrupted_serial_ = 0;
+  // How many steps have begun under the condition with that serial.
+  std::atomic<uint64_t> counted_serial_ = 0;
+  std::atomic<int64_t> steps_ = 0;
+};
+
+// For every other thread, before its next kernel.
+void WaitWhileStopped();
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_STEPPING_STEPPER_H_

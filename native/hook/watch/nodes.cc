@@ -1,0 +1,256 @@
+#include "native/hook/watch/nodes.h"
+
+#include <cxxabi.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <typeinfo>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "native/abi/kernel_code.h"
+#include "native/hook/intercept/call_sites.h"
+#include "native/hook/intercept/functions.h"
+
+namespace tfndbg {
+namespace {
+
+std::string ClassName(const tf::OpKernel& kernel) {
+  const char* mangled = typeid(kernel).name();
+  std::unique_ptr<char, decltype(&free)> name(
+      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), free);
+  return name ? name.get() : mangled;
+}
+
+// Where the code that is about to run was loaded from, which tells a rebuilt kernel from the stock.
+std::string Library(tf::OpKernel& kernel) {
+  const char* library = LibraryOfCode(*ComputeSlot(kernel));
+  return library ? library : "";
+}
+
+std::string SourceFile(const Call& call, const WatchOptions& options) {
+  const std::string& op = call.kernel->type_string();
+  if (call.device->device_type() != tf::DEVICE_CPU) return "";
+  auto found = options.files.find(op);
+  std::string registered_class;
+  if (found == options.files.end() &&
+      tf::FindKernelDef(tf::DeviceType(tf::DEVICE_CPU), call.kernel->def(), nullptr,
+                        &registered_class)
+          .ok()) {
+    found = options.files.find(op + " " + registered_class);
+  }
+  return found == options.files.end() ? "" : found->second;
+}
+
+// The op's name for each input; a list repeats its name.
+std::vector<std::string> ArgumentNames(const tf::OpKernel& kernel) {
+  std::vector<std::string> names(kernel.num_inputs());
+  const auto* registration = tf::OpRegistry::Global()->LookUp(kernel.type_string());
+  if (!registration) return names;
+  for (const auto& argument : registration->op_def.input_arg()) {
+    int start, stop;
+    if (!kernel.InputRange(argument.name(), &start, &stop).ok()) continue;
+    for (int i = start; i < std::min(stop, kernel.num_inputs()); ++i) names[i] = argument.name();
+  }
+  return names;
+}
+
+std::string JoinTypes(const tf::DataTypeVector& types) {
+  return absl::StrJoin(types, "\n", [](std::string* out, tf::DataType type) {
+    out->append(std::to_string(tf::BaseType(type)));
+  });
+}
+
+// The ops that a graph optimiser has merged into this one.
+std::string MergedOps(const tf::NodeDef& definition) {
+  for (const char* attribute : {"fused_ops", "op_names"}) {
+    const auto found = definition.attr().find(attribute);
+    if (found != definition.attr().end()) return absl::StrJoin(found->second.list().s(), "\n");
+  }
+  return "";
+}
+
+// Sorted, since their order in a NodeDef varies.
+std::string Attributes(const tf::NodeDef& definition) {
+  constexpr size_t kLongestValue = 120;
+  std::vector<std::string> lines;
+  for (const auto& [name, value] : definition.attr()) {
+    if (name[0] == '_' || value.has_tensor() || name == "config_proto") continue;
+    std::string text = tf::SummarizeAttrValue(value).substr(0, kLongestValue);
+    absl::c_replace(text, '\n', ' ');
+    lines.push_back(name + "=" + text);
+  }
+  absl::c_sort(lines);
+  return absl::StrJoin(lines, "\n");
+}
+
+Fields Describe(const Call& call, const WatchOptions& options) {
+  const tf::OpKernel& kernel = *call.kernel;
+  Fields fields;
+  fields.Add("name", kernel.name())
+      .Add("op", kernel.type_string())
+      .Add("device", call.device->name())
+      .Add("class", ClassName(kernel))
+      .Add("file", SourceFile(call, options))
+      .Add("library", Library(*call.kernel))
+      .Add("inputs", absl::StrJoin(kernel.def().input(), "\n"))
+      .Add("arguments", absl::StrJoin(ArgumentNames(kernel), "\n"))
+      .Add("input_dtypes", JoinTypes(kernel.input_types()))
+      .Add("output_dtypes", JoinTypes(kernel.output_types()))
+      .Add("merged_ops", MergedOps(kernel.def()))
+      .Add("attributes", Attributes(kernel.def()));
+  const auto* registration = tf::OpRegistry::Global()->LookUp(kernel.type_string());
+  if (!registration || registration->op_def.is_stateful()) fields.Add("stateful", "1");
+  return fields;
+}
+
+// The function or the session's graph that the kernel is in.
+std::string GraphName(const Call& call) {
+  const FunctionRun& run = call.run;
+  if (!run.runtime) return call.request.site ? call.request.site->graph : "";
+  // A pool task can outlive the function that scheduled it. Its step id then differs.
+  return run.step_id == call.context->step_id() ? FunctionName(run) : "";
+}
+
+// An eager op gets a node for each line that runs it, and a function's _Arg one for each line that
+// calls the function. Other graph kernels take their line from the traced graph.
+const CallSite* CallSiteOf(const Call& call) {
+  const CallSite* site = call.request.site;
+  if (!site) return nullptr;
+  const std::string_view op = call.kernel->type_string();
+  const bool eager = call.request.operation || (!call.run.runtime && site->graph.empty());
+  return (eager ? op != "_Retval" : op == "_Arg") ? site : site->without_line;
+}
+
+bool MatchesAny(const Node& node, const tf::OpKernel& kernel,
+                const std::vector<std::string>& patterns) {
+  return absl::c_any_of(patterns,
+                        [&](const auto& each) { return node.Matches(kernel, each.c_str()); });
+}
+
+bool Selected(const tf::OpKernel& kernel, const WatchOptions& options) {
+  const auto matches = [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), kernel.name().c_str(), 0) == 0;
+  };
+  const auto &ops = options.ops, &nodes = options.nodes;
+  return (ops.empty() || std::count(ops.begin(), ops.end(), kernel.type_string())) &&
+         (nodes.empty() || std::any_of(nodes.begin(), nodes.end(), matches));
+}
+
+}  // namespace
+
+bool Node::Matches(const tf::OpKernel& kernel, const char* pattern) const {
+  return fnmatch(pattern, kernel.name().c_str(), 0) == 0 ||
+         fnmatch(pattern, kernel.type_string().c_str(), 0) == 0 ||
+         fnmatch(pattern, asked_op.c_str(), 0) == 0;
+}
+
+bool MatchesMerged(const tf::OpKernel& kernel, const char* pattern) {
+  if (kernel.type_string()[0] != '_') return false;
+  const std::vector<std::string> ops = absl::StrSplit(MergedOps(kernel.def()), '\n');
+  return absl::c_any_of(ops, [&](const auto& op) { return !fnmatch(pattern, op.c_str(), 0); });
+}
+
+Node* KernelMap::Find(const Call& call) const {
+  const auto found = entries_.find({call.kernel, CallSiteOf(call)});
+  if (found == entries_.end()) return nullptr;
+  const Entry& entry = found->second;
+  const bool same = entry.definition == &call.kernel->def() && !entry.properties.expired() &&
+                    entry.vtable == VtableOf(call.kernel) && entry.device == call.device;
+  return same ? entry.node : nullptr;
+}
+
+void KernelMap::Insert(const Call& call, Node* node) {
+  if (entries_.size() >= sweep_at_) {
+    absl::erase_if(entries_, [](const auto& entry) { return entry.second.properties.expired(); });
+    sweep_at_ = std::max(sweep_at_, 2 * entries_.size());
+  }
+  entries_[{call.kernel, CallSiteOf(call)}] = {call.kernel->props_, &call.kernel->def(),
+                                               VtableOf(call.kernel), call.device, node};
+}
+
+Node* NodeTable::Resolve(const Call& call, KernelMap& cache) {
+  if (Node* node = cache.Find(call)) return node;
+  std::lock_guard lock(mutex_);
+  Node* node = known_.Find(call);
+  if (!node) {
+    node = Intern(call);
+    known_.Insert(call, node);
+  }
+  cache.Insert(call, node);
+  return node;
+}
+
+// Relies on a kernel's producers having run, and so been interned, before it.
+bool NodeTable::InputsWereScanned(const tf::OpKernel& kernel, const std::string& graph) const {
+  const auto& scanned = scanned_.at(graph);
+  for (int slot = 0; slot < kernel.num_inputs(); ++slot) {
+    const tf::DataType type = tf::BaseType(kernel.input_type(slot));
+    if (!tf::DataTypeIsFloating(type) && !tf::DataTypeIsComplex(type)) continue;
+    if (slot >= kernel.def().input_size()) return false;
+    const std::string& input = kernel.def().input(slot);
+    if (!scanned.count(input.substr(0, input.find(':')))) return false;
+  }
+  return true;
+}
+
+Node* NodeTable::Intern(const Call& call) {
+  const tf::OpKernel& kernel = *call.kernel;
+  const std::string graph = GraphName(call);
+  Node node;
+  node.asked_op = op_table_.AskedOp(kernel.type_string());
+  node.selected = Selected(kernel, options_);
+  node.keeps_inputs = MatchesAny(node, kernel, options_.keep_inputs);
+  node.sends_values = MatchesAny(node, kernel, options_.stream_values);
+  if (kernel.type_string() == "NextIteration") node.loop = std::make_shared<LoopSamples>();
+  node.on_cpu = call.device->device_type() == tf::DEVICE_CPU;
+  node.memory = &MemoryOf(*call.device);
+  node.eager = absl::StartsWith(graph, "__wrapped__") || (graph.empty() && call.request.site);
+  node.traits = TraitsOf(kernel, ClassName(kernel), op_table_);
+  const std::string* executor = call.context->params_->executor_type;
+  node.arguments_unseen = executor && *executor == "SINGLE_THREADED_EXECUTOR";
+  // tf.function gives each result that the user returns an Identity of its own.
+  const CallSite* site = CallSiteOf(call);
+  node.only_for_gradient = node.eager ? site && !site->gradient_of.empty()
+                                      : absl::StartsWith(graph, "__forward_") &&
+                                            !absl::StartsWith(kernel.name(), "identity");
+  if (kernel.type_string() == "_Send" || kernel.type_string() == "_HostSend") {
+    node.sends_to = kernel.def().attr().at("recv_device").s();
+  }
+  const std::string flags =
+      absl::StrCat(kernel.type_string(), " ", node.selected, node.on_cpu, node.eager,
+                   node.traits.is_xla, node.traits.first_unwritten_output);
+
+  Fields fields = Describe(call, options_);
+  if (!node.eager) fields.Add("graph", graph);
+  if (node.eager) fields.Add("eager", "1");
+  if (call.context->frame_iter().frame_id != 0) fields.Add("in_loop", "1");
+  if (node.traits.kind == Kind::kPasses) fields.Add("passes", "1");
+  if (node.arguments_unseen && !node.eager) fields.Add("unseen_arguments", "1");
+  AddCallSite(fields, site);
+  const std::string description = fields.bytes() + flags;
+  if (auto found = by_description_.find(description); found != by_description_.end()) {
+    return &found->second;
+  }
+  if (!node.eager && scanned_.try_emplace(graph).second) PostNews(call.request);
+  if (!node.eager && !graph.empty() && !options_.filters_kernels()) {
+    const bool inputs_scanned = InputsWereScanned(kernel, graph);
+    node.stays_finite = node.traits.bounded && inputs_scanned;
+    // Any other pass-through kernel may output a constant or a variable, which was never scanned.
+    const bool forwards = inputs_scanned && node.traits.forwards_input;
+    if (node.traits.kind != Kind::kPasses || forwards) scanned_[graph].insert(kernel.name());
+  }
+
+  const uint32_t id = by_description_.size() + 1;
+  node.record = journal_.Append(RecordType::kNode, NodeRecord{0, sizeof(NodeRecord), id}, fields);
+  if (!node.record) {
+    node.record = &unlisted_record_;
+    return &unlisted_.try_emplace(flags, node).first->second;
+  }
+  node.name = kernel.name();
+  return &(by_description_[description] = node);
+}
+
+}  // namespace tfndbg

@@ -1,0 +1,105 @@
+// Resolves a kernel, once, to a record in the journal.
+#ifndef TFNDBG_NATIVE_HOOK_WATCH_NODES_H_
+#define TFNDBG_NATIVE_HOOK_WATCH_NODES_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "absl/container/flat_hash_map.h"
+#include "native/hook/hook.h"
+#include "native/hook/intercept/call.h"
+#include "native/hook/watch/memory.h"
+#include "native/hook/watch/traits.h"
+#include "native/recorder/journal.h"
+
+namespace tfndbg {
+
+// See WatchLoop.
+struct LoopSamples {
+  std::mutex mutex;
+  std::atomic<int64_t> since_ns = 0;
+  std::vector<uint64_t> digests;
+  LoopRecord* record = nullptr;
+};
+
+// A kernel, or for an eager op, a kernel as one line of Python uses it.
+struct Node {
+  // Whether a shell pattern matches the kernel's name or its op.
+  bool Matches(const tf::OpKernel& kernel, const char* pattern) const;
+
+  NodeRecord* record = nullptr;
+  std::string name;
+  std::string asked_op;   // see OpTable::AskedOp
+  bool selected = false;  // by the filters on ops and names
+  bool keeps_inputs = false;
+  bool sends_values = false;
+  uint32_t last_verdict = 0;  // see Selections
+  bool on_cpu = false;
+  const TensorMemory* memory = nullptr;
+  bool eager = false;
+  // The single-threaded executor hands a function's arguments on without running _Arg.
+  bool arguments_unseen = false;
+  // An eager op of a gradient, or a result that a function has only because it runs under a tape.
+  bool only_for_gradient = false;
+  // A bounded op whose float inputs were all scanned, so its outputs need no scan.
+  bool stays_finite = false;
+  Traits traits = {};
+  std::shared_ptr<LoopSamples> loop;  // for a NextIteration
+  std::string sends_to;               // for a _Send, the other device
+};
+
+// Whether a shell pattern matches one of the later ops of a fused kernel.
+bool MatchesMerged(const tf::OpKernel& kernel, const char* pattern);
+
+// A cache from kernel to node. Not thread-safe. A deleted kernel's address is soon reused, so an
+// entry also holds a weak pointer to the kernel's properties, which expires with the kernel.
+class KernelMap {
+ public:
+  Node* Find(const Call& call) const;
+  void Insert(const Call& call, Node* node);
+
+ private:
+  struct Entry {
+    std::weak_ptr<const tf::NodeProperties> properties;
+    const tf::NodeDef* definition;
+    const void* vtable;
+    const tf::Device* device;
+    Node* node;
+  };
+  absl::flat_hash_map<std::pair<const tf::OpKernel*, const CallSite*>, Entry> entries_;
+  size_t sweep_at_ = 1024;
+};
+
+class NodeTable {
+ public:
+  NodeTable(Journal& journal, const WatchOptions& options)
+      : journal_(journal), options_(options), op_table_(options) {}
+
+  // Takes no lock once the calling thread's `cache` knows the kernel.
+  Node* Resolve(const Call& call, KernelMap& cache);
+
+ private:
+  Node* Intern(const Call& call);
+  bool InputsWereScanned(const tf::OpKernel& kernel, const std::string& graph) const;
+
+  Journal& journal_;
+  const WatchOptions& options_;
+  const OpTable op_table_;
+  std::mutex mutex_;
+  KernelMap known_;
+  // Identical kernels share one record, so that recreating them does not grow the journal.
+  std::unordered_map<std::string, Node> by_description_;
+  // What a kernel resolves to once the journal is full: by its op and its flags.
+  std::unordered_map<std::string, Node> unlisted_;
+  // For each graph that has run, the nodes whose outputs are scanned or known to be finite.
+  std::unordered_map<std::string, std::unordered_set<std::string>> scanned_;
+  NodeRecord unlisted_record_ = {};
+};
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_WATCH_NODES_H_

@@ -1,0 +1,174 @@
+#include "native/hook/watch/tensors.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "native/abi/element.h"
+#include "tensorflow/core/framework/resource_mgr.h"
+
+namespace tfndbg {
+namespace {
+
+const Scanner& widest = *SupportedScanners()[0];
+const Scanner& narrower = *SupportedScanners()[std::string_view(widest.name) == "avx512"];
+
+// On some CPUs, AVX-512 slows the whole core for a while. That is not worth it for a small tensor.
+const Scanner& ScannerFor(int64_t count) { return count < (16 << 10) ? narrower : widest; }
+
+bool OverlapsAnOutput(const tf::Tensor& input, const tf::OpKernelContext& context) {
+  const auto bytes = input.tensor_data();
+  return std::any_of(context.outputs_.begin(), context.outputs_.end(), [&](const auto& output) {
+    if (!output.tensor || !output.tensor->IsInitialized() ||
+        !tf::DataTypeCanUseMemcpy(output.tensor->dtype())) {
+      return false;
+    }
+    const auto other = output.tensor->tensor_data();
+    return other.begin() < bytes.end() && bytes.begin() < other.end();
+  });
+}
+
+}  // namespace
+
+int SlotCount(const Call& call, const Node& node, Role role) {
+  if (role == Role::kOutput) return call.context->num_outputs();
+  return role == Role::kInput || node.traits.writes_variables ? call.context->num_inputs() : 0;
+}
+
+size_t InputBytes(const Call& call, int slot) {
+  const tf::TensorValue& input = call.context->params_->inputs[slot];
+  if (!input.tensor || input.is_ref()) return 0;
+  return input->NumElements() * tf::DataTypeSize(input->dtype());
+}
+
+KernelTensor::KernelTensor(const Call& call, const Node& node, Role role, int slot, When when)
+    : call_(call), node_(node), role_(role), slot_(slot) {
+  const tf::TensorValue& value =
+      role == Role::kOutput ? call.context->outputs_[slot] : call.context->params_->inputs[slot];
+  tensor_ = value.tensor;
+  if (!tensor_) return;
+  if (value.is_ref()) lock_.emplace(*value.mutex_if_ref);
+  if (role == Role::kVariable || (role == Role::kInput && node.traits.reads_variables)) {
+    FindVariable();
+    if (role == Role::kVariable && !variable_) tensor_ = nullptr;
+  }
+  if (tensor_) unread_ = Read(when);
+}
+
+void KernelTensor::FindVariable() {
+  if (!node_.on_cpu || lock_ || tensor_->dtype() != tf::DT_RESOURCE ||
+      tensor_->NumElements() != 1) {
+    return;
+  }
+  const auto& handle = *static_cast<const tf::ResourceHandle*>(tensor_->data());
+  if (!tf::LookupResource(call_.context, handle, &variable_).ok()) return;
+  lock_.emplace(*variable_->mu());
+  tensor_ = variable_->tensor();
+}
+
+Unread KernelTensor::Read(When when) {
+  const tf::DataType dtype = tensor_->dtype();
+  if (dtype == tf::DT_RESOURCE || dtype == tf::DT_VARIANT) return kNotNumbers;
+  const tf::Tensor* host = node_.memory->OnHost(call_, *tensor_, copy_);
+  const bool initialized = host && host->IsInitialized();
+  if (initialized) contents_ = static_cast<const char*>(host->data());
+  has_contents_ = initialized;
+  if (dtype == tf::DT_STRING) return kNotNumbers;
+  if (!host) return kAcceleratorMemory;
+  if (!initialized) return kUninitialized;
+  const std::optional<Element> element = ElementOf(dtype);
+  if (!element) return kUnknownDtype;
+  element_ = *element;
+  if (role_ == Role::kInput && when == When::kAfterKernel && WasOverwritten()) {
+    contents_ = static_cast<const char*>(call_.snapshots ? call_.snapshots->Find(slot_) : nullptr);
+    has_contents_ = contents_;
+    return has_contents_ ? kRead : kOverwritten;
+  }
+  const bool unwritten = role_ == Role::kOutput && slot_ >= node_.traits.first_unwritten_output;
+  return unwritten ? kUninitialized : kRead;
+}
+
+bool KernelTensor::WasOverwritten() const {
+  if (variable_) return node_.traits.writes_variables;
+  if (node_.traits.kind == Kind::kPasses || !OverlapsAnOutput(*tensor_, *call_.context)) {
+    return false;
+  }
+  // TensorFlow lets a kernel overwrite a buffer only if nobody else refers to it. More references
+  // than this input and the output mean that the output merely shares it, as a slice does.
+  return lock_ || tensor_->buf_->root_buffer()->ref_.load(std::memory_order_relaxed) <= 2;
+}
+
+std::string_view KernelTensor::bytes() const {
+  return {contents_, has_contents_ ? tensor_->tensor_data().size() : 0};
+}
+
+bool KernelTensor::AllFinite(int64_t start, int64_t count) const {
+  const size_t offset = start ? start * tf::DataTypeSize(tensor_->dtype()) : 0;
+  return ScannerFor(count).all_finite(element_, contents_ + offset, count);
+}
+
+// An embedding can be far larger than what one step writes to it.
+template <typename Index>
+bool KernelTensor::RowsLookFinite(const KernelTensor& indices) const {
+  const tf::TensorShape& shape = indices.shape();
+  const bool nd = node_.traits.scatters_nd && shape.dims() > 1;
+  const int64_t stride = nd ? shape.dim_size(shape.dims() - 1) : 1;
+  const int64_t rows = tensor_->dims() ? tensor_->dim_size(0) : 0;
+  if (stride == 0 || shape.num_elements() >= rows * stride) {
+    return AllFinite(0, tensor_->NumElements());
+  }
+  const int64_t width = tensor_->NumElements() / rows;
+  for (int64_t i = 0; i < shape.num_elements(); i += stride) {
+    const int64_t row = indices.values<Index>()[i];
+    if (row >= 0 && row < rows && !AllFinite(row * width, width)) return false;
+  }
+  return true;
+}
+
+bool KernelTensor::LooksFinite() const {
+  if (!has_floats()) return true;
+  if (role_ == Role::kVariable && node_.traits.indices_slot >= 0) {
+    const KernelTensor indices(call_, node_, Role::kInput, node_.traits.indices_slot);
+    if (indices.Holds(tf::DT_INT32)) return RowsLookFinite<int32_t>(indices);
+    if (indices.Holds(tf::DT_INT64)) return RowsLookFinite<int64_t>(indices);
+  }
+  return AllFinite(0, tensor_->NumElements());
+}
+
+Health KernelTensor::Scan() const {
+  return ScannerFor(tensor_->NumElements()).scan(element_, contents_, tensor_->NumElements());
+}
+
+TensorRecord KernelTensor::Describe(const CallKey& key) const {
+  TensorRecord record = {0,
+                         key,
+                         static_cast<uint32_t>(slot_),
+                         static_cast<uint8_t>(tensor_->dtype()),
+                         static_cast<uint8_t>(tensor_->dims()),
+                         role_,
+                         unread_};
+  for (int i = 0; i < std::min<int>(record.rank, kStoredDims); ++i) {
+    record.dims[i] = tensor_->dim_size(i);
+  }
+  if (unread_ == kRead) record.health = Scan();
+  return record;
+}
+
+int64_t KernelTensor::FirstNonFinite() const {
+  int64_t start = 0;
+  for (int64_t count = tensor_->NumElements(); count > 1;) {
+    const int64_t half = count / 2;
+    const bool later = AllFinite(start, half);
+    start += later ? half : 0;
+    count = later ? count - half : half;
+  }
+  return start;
+}
+
+double KernelTensor::At(int64_t index) const {
+  if (!has_floats() || index >= tensor_->NumElements()) return NAN;
+  return ScannerFor(1)
+      .scan(element_, contents_ + index * tf::DataTypeSize(tensor_->dtype()), 1)
+      .mean;
+}
+
+}  // namespace tfndbg

@@ -1,0 +1,228 @@
+#include "native/hook/watch/watch.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "absl/algorithm/container.h"
+#include "native/hook/crash/handler.h"
+#include "native/hook/intercept/call_sites.h"
+#include "native/hook/watch/tensors.h"
+#include "tensorflow/core/platform/hash.h"
+
+namespace tfndbg {
+namespace {
+
+// Of the cap, for the small files that Python writes beside ours.
+constexpr size_t kMetadataBytes = 64 << 10;
+constexpr int kInterruptedInputs = 16;
+
+size_t JournalBytes(size_t max_bytes) { return max_bytes / 4; }
+
+// Returns the count as it was.
+uint64_t Count(uint64_t& counter, uint64_t amount = 1) {
+  return __atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED);
+}
+
+}  // namespace
+
+Watch::Watch(WatchOptions options, uint32_t serial)
+    : options_(std::move(options)),
+      serial_(serial),
+      journal_(options_.folder + "/table.bin", JournalBytes(options_.max_bytes)),
+      ring_(options_.folder + "/events.bin",
+            options_.max_bytes - JournalBytes(options_.max_bytes) - kMetadataBytes, journal_),
+      nodes_(journal_, options_),
+      saved_(options_.folder, journal_),
+      flows_(journal_, saved_, options_.filters_kernels()),
+      copies_(journal_) {
+  if (!options_.stream_folder.empty()) {
+    stepper_ = std::make_shared<Stepper>(options_.stream_folder, journal_);
+  }
+}
+
+Watch::~Watch() {
+  if (stepper_) stepper_->Close();
+  journal_.AnchorClock();
+}
+
+int64_t Watch::MarkStep() {
+  if (stepper_) stepper_->CountStep();
+  return ++marked_step_;
+}
+
+Watch::Writer* Watch::NewWriter() {
+  std::lock_guard lock(writers_mutex_);
+  return &writers_.emplace_back(ring_, journal_);
+}
+
+View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
+  Node* node = nodes_.Resolve(call, writer.kernels);
+  const int64_t step =
+      call.origin.function ? call.origin.step : marked_step_.load(std::memory_order_relaxed);
+  View view = {node, nullptr, step, serial_};
+  view.in_flight = writer.in_flight.BeginKernel(call, *node, Locate(key, view));
+  // A condition on values would have every kernel's inputs copied, so it makes do with the usual.
+  const bool keeps_inputs = node->keeps_inputs || (stepper_ && stepper_->WantsAnyCall() &&
+                                                   stepper_->WantsKernel(call, *node));
+  for (int slot = 0; keeps_inputs && call.snapshots && slot < SlotCount(call, *node, Role::kInput);
+       ++slot) {
+    const KernelTensor input(call, *node, Role::kInput, slot, When::kBeforeKernel);
+    if (input.exists() && input.unread() == kRead) {
+      call.snapshots->Take(slot, input.bytes(), true);
+    }
+  }
+  const Detail detail =
+      options_.selective ? selections_.Of(call, *node, writer.selection) : Detail::kHealth;
+  view.sends_values = stepper_ && (node->sends_values || detail == Detail::kValues);
+  view.recorded = node->selected && detail != Detail::kNothing &&
+                  (options_.every == 1 || step % options_.every == 0);
+  if (!view.recorded) {
+    Count(node->record->filtered_calls);
+    return view;
+  }
+  const bool first =
+      !Count(node->record->id ? node->record->calls : journal_.header().unlisted_calls);
+  if (first && node->keeps_inputs) saved_.SaveKept(call, *node, key);
+  // A variable may have gone bad before the watch began.
+  view.suspect = options_.level != Level::kRecord &&
+                 (flows_.Before(call, *node, first) || (first && node->traits.reads_variables));
+  return view;
+}
+
+void Watch::BeginStep(CallKey key, const CallSite* site, Writer& writer) {
+  {
+    std::lock_guard lock(writers_mutex_);
+    const auto [caller, added] = callers_.try_emplace(site, callers_.size() + 1);
+    key.node = caller->second;
+    if (added) {
+      Fields fields;
+      AddCallSite(fields, site);
+      journal_.AppendFields(RecordType::kCaller, key.node, fields);
+    }
+  }
+  if (stepper_) stepper_->CountStep();
+  writer.step = writer.in_flight.BeginStep(key);
+}
+
+bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer) {
+  InFlightSlots::End(view.in_flight, end_ns);
+  if (view.node->loop && view.node->on_cpu)
+    WatchLoop(call, *view.node, Locate(key, view), journal_);
+  if (!view.recorded) return false;
+  NodeRecord& totals = *view.node->record;
+  key = Locate(key, view);
+  const auto status = call.context->status().code();
+  writer.calls.Write(CallRecord{0, key, end_ns - key.time_ns, static_cast<uint32_t>(status)});
+  Count(totals.total_ns, end_ns - key.time_ns);
+  key.time_ns = end_ns;
+  if (status != absl::StatusCode::kOk) {
+    Count(totals.failed_calls);
+    return false;
+  }
+  copies_.After(call, *view.node);
+  const bool met = options_.level != Level::kRecord && Inspect(call, view, key, writer);
+  return stepper_ && (met || stepper_->WantsAnyCall()) && stepper_->WantsKernel(call, *view.node);
+}
+
+bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer) {
+  const Node& node = *view.node;
+  const Kind kind = node.traits.kind;
+  if (kind == Kind::kResult) {
+    // A constant can be returned without any kernel having seen it.
+    if (!node.eager && !call.nested && !KernelTensor(call, node, Role::kInput, 0).LooksFinite()) {
+      flows_.AfterInputsOnly(call, node, key);
+    }
+    return false;
+  }
+  const bool stays_finite = kind == Kind::kPasses || node.stays_finite;
+  if (stays_finite && !KeepsAll(view) && !view.suspect) return false;
+
+  std::vector<BadOutput> bad;
+  bool met = false;
+  for (const Role role : {Role::kOutput, Role::kVariable}) {
+    for (int slot = 0; slot < SlotCount(call, node, role); ++slot) {
+      met |= InspectOutput(KernelTensor(call, node, role, slot), view, key, writer, bad);
+    }
+  }
+  if (!bad.empty()) {
+    Count(node.record->nonfinite_calls);
+    flows_.After(call, node, key, bad);
+  } else if (view.suspect) {
+    flows_.AfterInputsOnly(call, node, key);
+  }
+  return met;
+}
+
+bool Watch::KeepsAll(const View& view) const {
+  return options_.level == Level::kFull || view.sends_values ||
+         (stepper_ && stepper_->WantsHealth());
+}
+
+bool Watch::InspectOutput(const KernelTensor& output, const View& view, const CallKey& key,
+                          Writer& writer, std::vector<BadOutput>& bad) {
+  if (!output.exists()) return false;
+  const Node& node = *view.node;
+  if (output.unread() & ~__atomic_load_n(&node.record->unread, __ATOMIC_RELAXED)) {
+    __atomic_fetch_or(&node.record->unread, output.unread(), __ATOMIC_RELAXED);
+  }
+  const bool unwritten = output.unread() == kUninitialized;
+  if (unwritten) flows_.NoteUnwritten(output, key);
+  // A variable's health is kept when it is read.
+  const bool keeps_all = KeepsAll(view) && output.role() == Role::kOutput;
+  if (!keeps_all && (unwritten || output.LooksFinite())) {
+    return stepper_ && stepper_->WantsHealth() && stepper_->WantsTensor(output.Describe(key));
+  }
+  const TensorRecord record = output.Describe(key);
+  writer.tensors.Write(record);
+  if (view.sends_values && output.role() == Role::kOutput) stepper_->spool().Add(output, record);
+  if (options_.hash && record.unread == kRead) {
+    const auto bytes = output.bytes();
+    writer.digests.Write(DigestRecord{0, key, record.slot, static_cast<uint32_t>(record.role),
+                                      tf::Hash64(bytes.data(), bytes.size())});
+  }
+  if (IsBad(record.health)) bad.push_back({output.address(), record});
+  return stepper_ && stepper_->WantsTensor(record);
+}
+
+CallKey Watch::Locate(CallKey key, const View& view) const {
+  if (view.watch_serial == serial_) {
+    key.node = view.node->record->id;
+    key.step = view.step;
+  }
+  return key;
+}
+
+void Watch::Interrupt(const Call* call, const View& view, const CallKey& key) {
+  if (view.watch_serial != serial_) return;
+  journal_.Append(RecordType::kInterrupted, CallRecord{0, Locate(key, view)});
+  // The dying kernel may hold the lock of a ref input.
+  if (!call || absl::c_any_of(call->kernel->input_types(), tf::IsRefType)) return;
+  // Nor may a variable be locked.
+  view.node->traits.reads_variables = false;
+  for (int slot = 0;
+       slot < std::min(SlotCount(*call, *view.node, Role::kInput), kInterruptedInputs); ++slot) {
+    const KernelTensor input(*call, *view.node, Role::kInput, slot);
+    if (input.exists()) journal_.Append(RecordType::kTensor, input.Describe(Locate(key, view)));
+  }
+  saved_.SaveCrash(*call, *view.node, Locate(key, view));
+}
+
+void Watch::Crash(const View& view, CrashRecord record, std::string_view fields) {
+  record.key = Locate(record.key, view);
+  journal_.AppendBytes(RecordType::kCrash, &record, sizeof record, fields);
+  SaveCrashFiles(options_.folder);
+  const std::string& notice = options_.crash_notice;
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, notice.data(), notice.size());
+}
+
+void Watch::Fail(const char* reason) {
+  if (failed_.exchange(true)) return;
+  std::fprintf(stderr, "tfndbg: the watch has stopped (%s); the program runs on\n", reason);
+  try {
+    journal_.Note(std::string("everything after the watch failed: ") + reason);
+  } catch (const std::bad_alloc&) {
+  }
+}
+
+}  // namespace tfndbg

@@ -1,0 +1,95 @@
+// One watch: turns kernel calls into the records of one part of a recording.
+#ifndef TFNDBG_NATIVE_HOOK_WATCH_WATCH_H_
+#define TFNDBG_NATIVE_HOOK_WATCH_WATCH_H_
+
+#include <atomic>
+#include <list>
+#include <mutex>
+
+#include "native/hook/hook.h"
+#include "native/hook/intercept/call.h"
+#include "native/hook/nonfinite/propagation.h"
+#include "native/hook/stepping/stepper.h"
+#include "native/hook/watch/copies.h"
+#include "native/hook/watch/in_flight.h"
+#include "native/hook/watch/nodes.h"
+#include "native/hook/watch/selections.h"
+#include "native/recorder/journal.h"
+#include "native/recorder/ring.h"
+
+namespace tfndbg {
+
+class Watch {
+ public:
+  // What one thread at a time may use without a lock.
+  struct Writer {
+    Writer(Ring& ring, Journal& journal)
+        : calls(ring, RecordType::kCall),
+          tensors(ring, RecordType::kTensor),
+          digests(ring, RecordType::kDigest),
+          probes(ring, RecordType::kProbe),
+          logs(ring, RecordType::kLog),
+          in_flight(journal) {}
+    Ring::Stream calls, tensors, digests, probes, logs;
+    InFlightSlots in_flight;
+    InFlightRecord* step = nullptr;
+    KernelMap kernels;
+    Selections::Cache selection;
+  };
+
+  Watch(WatchOptions options, uint32_t serial);
+  ~Watch();
+
+  Writer* NewWriter();
+  View Begin(const Call& call, const CallKey& key, Writer& writer);
+  void BeginStep(CallKey key, const CallSite* site, Writer& writer);
+  // `key` has the call's own identity; this watch adds its node and its step. Returns whether the
+  // stepper may want to stop.
+  bool End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer);
+  // Completes a key, for a thread whose origin has this view. The view may be of an earlier watch.
+  CallKey Locate(CallKey key, const View& view) const;
+  // Stores what a dying thread was working on. `call` is null if it is over or unknown.
+  void Interrupt(const Call* call, const View& view, const CallKey& key);
+  void Crash(const View& view, CrashRecord record, std::string_view fields);
+
+  // A fault of ours ends the watch with one message, and leaves the program running.
+  void Fail(const char* reason);
+  bool failed() const { return failed_.load(std::memory_order_relaxed); }
+
+  int64_t MarkStep();
+  uint32_t serial() const { return serial_; }
+  const WatchOptions& options() const { return options_; }
+  Journal& journal() { return journal_; }
+  FlowTracker& flows() { return flows_; }
+  Copies& copies() { return copies_; }
+  Selections& selections() { return selections_; }
+  // Null unless the watch streams.
+  const std::shared_ptr<Stepper>& stepper() const { return stepper_; }
+
+ private:
+  bool KeepsAll(const View& view) const;
+  // Both return whether a tensor meets the stepper's order.
+  bool Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
+  bool InspectOutput(const KernelTensor& output, const View& view, const CallKey& key,
+                     Writer& writer, std::vector<BadOutput>& bad);
+
+  const WatchOptions options_;
+  const uint32_t serial_;
+  Journal journal_;
+  Ring ring_;
+  NodeTable nodes_;
+  SavedCalls saved_;
+  FlowTracker flows_;
+  Copies copies_;
+  Selections selections_;
+  std::shared_ptr<Stepper> stepper_;
+  std::mutex writers_mutex_;
+  std::list<Writer> writers_;
+  std::map<const CallSite*, uint32_t> callers_;
+  std::atomic<int64_t> marked_step_ = 0;
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_WATCH_WATCH_H_

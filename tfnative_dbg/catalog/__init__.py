@@ -1,0 +1,1 @@
+"""What the wheel's ops and kernels are. Private."""

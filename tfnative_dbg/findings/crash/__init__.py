@@ -1,0 +1,1 @@
+"""Fatal signals and sanitizer reports. Private."""

@@ -1,0 +1,117 @@
+"""Reads what ASAN, UBSAN and Eigen's checks wrote into the recording."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import PurePath
+from typing import Any
+
+from tfnative_dbg.findings.crash.signals import interrupted_call
+from tfnative_dbg.findings.finding import Finding, finding
+from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.process import ProcessRecording
+
+_MOST_REPORTS = 20
+_START = re.compile(
+    r"^==\d+==\s*(?:ERROR: )?\w+Sanitizer: (?P<asan>.*)"
+    r"|^.*: Eigen check failed: (?P<eigen>.*)\n.*runtime error.*"
+    r"|^.*: runtime error: (?P<ubsan>.*)",
+    re.MULTILINE,
+)
+_FRAME = re.compile(
+    r"^ +#\d+ 0x\w+ +(?:in (?P<function>.*?) )?"
+    r"(?:(?P<file>[./].*?):(?P<line>\d+)(?::\d+)?|\(.*\)|\S+)$",
+    re.MULTILINE,
+)
+_STACK = re.compile(r"(?:^ +#\d+ .*\n)+", re.MULTILINE)
+_FACTS = re.compile(r"^(?:(?:READ|WRITE) of size \d+|0x\w+ is located (.*? region))", re.MULTILINE)
+_FREED = re.compile(r"^freed by thread .*\n((?: +#\d+ .*\n)+)", re.MULTILINE)
+# From here down, a stack is TensorFlow's executor and Python.
+_CALLERS = re.compile(r"Device::Compute(?:Async)?\(|::WorkerLoop\(| in TFE?_\w+ ")
+_LIBRARY_CODE = re.compile(
+    r"/(Eigen|include/c\+\+|absl|tsl|google/protobuf|compiler-rt|tensorflow/core/(framework|platform|lib)"
+    r"|native/(swap|probe))/"
+    # The C library's paths are relative, and those of what we build never are.
+    r"|^\."
+)
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str
+    file: str
+    line: int
+
+
+def folded(function: str) -> str:
+    """Without template and function arguments, which are most of an Eigen name."""
+    text = re.sub(r"\(anonymous namespace\)::|\btensorflow::| const\b", "", function)
+    text = re.sub(r"operator ?(\(\)|[<>=-]+)", "operator", text)
+    for pattern in (r"<[^<>]*>", r"\([^()]*\)"):
+        while (shorter := re.sub(pattern, "", text)) != text:
+            text = shorter
+    return re.sub(r"'?lambda\d*'?(::operator)?", "lambda", text.rpartition(" ")[2])
+
+
+def own_frames(stack: str) -> list[Frame]:
+    """Those with a source line, outside Eigen and the other libraries that a kernel calls."""
+    return [
+        Frame(folded(found["function"] or ""), found["file"], int(found["line"]))
+        for found in _FRAME.finditer(_CALLERS.split(stack)[0])
+        if found["line"] and not _LIBRARY_CODE.search(found["file"])
+    ]
+
+
+def reports(log: str) -> Iterator[tuple[str, str]]:
+    """The error's name, and its text."""
+    starts = list(_START.finditer(log))[:_MOST_REPORTS]
+    for start, following in zip(starts, [*starts[1:], None], strict=False):
+        if start["asan"]:
+            error = re.split(r" on |:| 0x| \(", start["asan"].removeprefix("attempting "))[0]
+        else:
+            error = start["ubsan"] or f"Eigen check failed: {start['eigen']}"
+        yield error, log[start.start() : following.start() if following else None]
+
+
+def _place(frame: Frame) -> str:
+    return f"{PurePath(frame.file).name}:{frame.line}"
+
+
+def first_stack(text: str) -> list[Frame]:
+    stack = _STACK.search(text)
+    return own_frames(stack[0] if stack else "")
+
+
+def details(error: str, text: str, log_name: str) -> dict[str, Any]:
+    facts = [found[1] or found[0] for found in _FACTS.finditer(text)]
+    if (freed := _FREED.search(text)) and (freeing := own_frames(freed[1])):
+        facts.append(f"freed at {_place(freeing[0])}")
+    frames = [*map(asdict, first_stack(text))]
+    return {"error": error, "facts": facts, "frames": frames, "log": log_name, "text": text}
+
+
+def _describe(error: str, text: str, log_name: str, part: ProcessRecording | None) -> Finding:
+    frames = first_stack(text)
+    where = interrupted_call(part) if part else {}
+    message = error + (f", in {where['op']}" if where.get("op") else "")
+    message += f" at {_place(frames[0])}" if frames else ""
+    next_step = (
+        f"print what that line uses, with --printf '{_place(frames[0])}={{expression}}'"
+        if frames
+        else f"read {log_name} in the recording"
+    )
+    found = finding("sanitizer", "error", message, next_step) | where
+    return found | {"sanitizer": details(error, text, log_name)}
+
+
+def find(folder: Folder) -> list[Finding]:
+    findings = []
+    for log in sorted(folder.path.glob("sanitizer.*"), key=lambda file: file.stat().st_mtime_ns):
+        part = next((p for p in folder.parts if f".{p.process.get('pid')}" == log.suffix), None)
+        in_log = list(reports(log.read_text("utf-8", "replace")))
+        for index, (error, text) in enumerate(in_log):
+            # Only the report that ended the process has its kernel call recorded.
+            findings.append(
+                _describe(error, text, log.name, part if index == len(in_log) - 1 else None)
+            )
+    return findings

@@ -1,0 +1,1 @@
+"""Where two recordings diverge. Private."""

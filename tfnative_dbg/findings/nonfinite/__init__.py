@@ -1,0 +1,1 @@
+"""NaNs and infinities. Private."""

@@ -1,0 +1,210 @@
+"""Where NaNs and infinities were born."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tfnative_dbg.findings import saved
+from tfnative_dbg.findings.finding import Finding, at_call, command_for, finding, tensors_of
+from tfnative_dbg.findings.nonfinite.births import Birth, Cause, Judge
+from tfnative_dbg.recording.columns import call_columns
+from tfnative_dbg.recording.layout import FlowFlag, Source
+from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.recording.propagation import read_flows
+from tfnative_dbg.recording.table import Table
+
+_ORIGINS = {
+    Cause.FED: "was fed in",
+    Cause.CONSTANT: "the program supplied",
+    Cause.VARIABLE: "a variable held before the watch began",
+    Cause.UNSEEN: "came from outside what the filters let through",
+    Cause.ALLOWED: "the allow-list let pass",
+}
+_Key = tuple[object, ...]
+
+
+def _place(birth: Birth) -> str:
+    if birth.hop.node.is_xla:
+        return "an XLA cluster, whose inside was not seen"
+    place = birth.source_op.op or "an unlisted kernel"
+    if forward := birth.source_op.gradient_of:
+        place += f", {'' if place == forward + 'Grad' else 'in '}the gradient of {forward}"
+    return place + (", folded into a constant" if birth.folded else "")
+
+
+def _arrival(birth: Birth) -> str:
+    node, slot = birth.hop.node, birth.flow.slot
+    if node.ran_as == "_Arg":
+        return f"as the argument {node.name}"
+    if birth.flow.source == Source.INPUT:
+        return f"as input {''.join(node.arguments[slot : slot + 1]) or slot} of {node.op}"
+    return "as a constant" if birth.source_op.op == "Const" else f"through {birth.source_op.op}"
+
+
+def _message(birth: Birth, reaches_nan: bool) -> str:
+    what = "NaN" if reaches_nan else "infinity"
+    if birth.infinity:
+        message = (
+            f"NaN born in {_place(birth)}, from an infinity that {_ORIGINS[birth.infinity.cause]}"
+        )
+    elif birth.cause is Cause.COMPUTED:
+        message = f"{what} born in {_place(birth)}"
+    elif birth.cause is Cause.FED:
+        message = f"bad data: {what} was fed in, {_arrival(birth)}"
+    else:
+        message = f"{what} that {_ORIGINS[birth.cause]}"
+    if birth.is_error:
+        return message
+    if FlowFlag.LEFT not in birth.flow.flags:
+        return f"{message}; no bad value left the call"
+    return message + ("; nothing was computed from it" if birth.nan else "; it made no NaN")
+
+
+def _next_step(birth: Birth, options: Mapping[str, Any]) -> str:
+    line = birth.source_op.python
+    if not birth.is_error:
+        return f"if that is meant, add --allow {line or birth.source_op.op}"
+    if birth.hop.node.is_xla:
+        return command_for(options, "run", "--no-xla") or "watch again with xla=False"
+    if birth.cause is Cause.UNSEEN:
+        return "run it again without filters"
+    if (birth.infinity or birth).cause is Cause.FED:
+        return "check the data where it is made"
+    if birth.cause is not Cause.COMPUTED or birth.folded:
+        return "check the values that this line uses"
+    command = command_for(options, "gdb", "--break", birth.source_op.op)
+    return command or f"tfndbg gdb --break {birth.source_op.op} SCRIPT"
+
+
+def _path(part: ProcessRecording, birth: Birth) -> list[dict[str, Any]]:
+    """From where the infinity entered to the first NaN, or to where the flow was last seen."""
+    start, hops = birth.infinity or birth, birth.flow.hops
+    path = []
+    if start.source_op != part.graphs.source_op(hops[0].node) and birth.flow.source == Source.INPUT:
+        path.append((start.source_op, start.source_op.name, hops[0], start.nan))
+    for hop in hops:
+        source_op = (
+            start.source_op if hop is hops[0] and not path else part.graphs.source_op(hop.node)
+        )
+        nan = hop is hops[-1] and FlowFlag.HAS_NAN in birth.flow.flags
+        # One op may have been rewritten as two kernels.
+        if path and source_op.name and path[-1][0] == source_op and not hop.node.in_loop:
+            path.pop()
+        path.append((source_op, hop.node.name, hop, nan))
+    return [
+        {
+            "op": source_op.op,
+            "node": name,
+            "python": source_op.python,
+            "step": int(hop.key["step"][0]) or None,
+            "value": "nan" if nan else "inf",
+        }
+        for source_op, name, hop, nan in path
+        if name and source_op.op != "_Retval"
+    ]
+
+
+def _time(part: ProcessRecording, birth: Birth) -> int:
+    return int(birth.hop.key["time_ns"][0]) + part.clock_offset
+
+
+def _describe(births: list[tuple[ProcessRecording, Birth]], options: Mapping[str, Any]) -> Finding:
+    """`births` are those of one place, with the one to show first."""
+    part, birth = births[0]
+    # The infinity may have left its call before it, or one like it, became a NaN.
+    with_nan = [each for each in births if FlowFlag.HAS_NAN in each[1].flow.flags]
+    followed = next((each for each in with_nan if each[1].is_error == birth.is_error), births[0])
+    reaches_nan = birth.nan or FlowFlag.HAS_NAN in followed[1].flow.flags
+    hop, severity = birth.hop, "error" if birth.is_error else "note"
+    found = finding("nonfinite", severity, _message(birth, reaches_nan), _next_step(birth, options))
+    found |= at_call(part, Table(call_columns(part, hop.key))[0], hop.node, birth.source_op)
+    found |= tensors_of(part, hop.tensors, hop.node)
+    if birth.folded:
+        found |= {
+            "ran_as": "Const",
+            "node": birth.source_op.name,
+            "kernel": {"class": None, "file": None},
+        }
+        found |= {key: birth.folded[key] for key in ("inputs", "outputs")}
+    elif birth.cause is Cause.COMPUTED:
+        node = int(hop.key["node"][0])
+        calls = [
+            each.hop.call for other, each in births if other is part and each.hop.node is hop.node
+        ]
+        found["saved"] = saved.saved_call(part, calls, node, found)
+        if birth.is_error and not birth.infinity and "command" in options and not hop.node.is_xla:
+            found["next"] = saved.next_step(part, found, options) or found["next"]
+    return found | {
+        "cause": birth.cause.value,
+        "count": max(_count(births), 1),
+        "path": _path(*followed),
+        "kernels_to_nan": followed[1].flow.length if reaches_nan else None,
+    }
+
+
+def _count(births: list[tuple[ProcessRecording, Birth]]) -> int:
+    """A flow is counted where it starts, and again at its first NaN and where it leaves."""
+    return sum(
+        birth.flow.count
+        for _, birth in births
+        if FlowFlag.LEFT not in birth.flow.flags
+        and (birth.infinity or (FlowFlag.HAS_NAN in birth.flow.flags) == birth.nan)
+    )
+
+
+def _in_order(births: list[tuple[ProcessRecording, Birth]]) -> list[tuple[ProcessRecording, Birth]]:
+    """Errors first, and then by time. In one call, a gradient may overtake the forward op."""
+    births = sorted(births, key=lambda pair: _time(*pair))
+    starts: dict[_Key, int] = {}
+
+    def order(pair: tuple[ProcessRecording, Birth]) -> tuple[bool, int, bool]:
+        part, birth = pair
+        function, step = birth.hop.key[["function", "step"]].tolist()[0]
+        call = (part.name, function, step) if function else (part.name, birth.hop.call)
+        start = starts.setdefault(call, _time(part, birth))
+        return not birth.is_error, start, bool(birth.source_op.gradient_of)
+
+    return sorted(births, key=order)
+
+
+def _grouped(
+    parts: Sequence[ProcessRecording], options: Mapping[str, Any]
+) -> dict[_Key, list[tuple[ProcessRecording, Birth]]]:
+    """By the place in the program. Errors come first, and then the earliest."""
+    births = []
+    for part in parts:
+        flows = read_flows(part)
+        judged = filter(None, map(Judge(part, options).birth, flows) if flows else ())
+        births += [(part, birth) for birth in judged]
+    # A NaN that a birth explains is not also that of a mask which met it there.
+    explained = {
+        (part.name, birth.flow.hops[-1].call)
+        for part, birth in births
+        if birth.cause is Cause.COMPUTED and not birth.infinity
+    }
+    groups: dict[_Key, list[tuple[ProcessRecording, Birth]]] = defaultdict(list)
+    for part, birth in _in_order(births):
+        if not (birth.infinity and (part.name, birth.hop.call) in explained):
+            source_op = birth.source_op
+            where = str(source_op.python or birth.hop.node.name)
+            groups[birth.cause, source_op.op, where, source_op.gradient_of].append((part, birth))
+    return groups
+
+
+def allowed(parts: Sequence[ProcessRecording], options: Mapping[str, Any]) -> list[str]:
+    """The places of the births that the allow-list has let pass."""
+    groups = _grouped(parts, options) if options.get("allow") else {}
+    return [f"{op} at {where}" for cause, op, where, _ in groups if cause is Cause.ALLOWED]
+
+
+def errors(parts: Sequence[ProcessRecording], options: Mapping[str, Any]) -> dict[_Key, Finding]:
+    return {
+        key: _describe(births, options)
+        for key, births in _grouped(parts, options).items()
+        if key[0] is not Cause.ALLOWED and births[0][1].is_error
+    }
+
+
+def find(parts: Sequence[ProcessRecording], options: Mapping[str, Any]) -> list[Finding]:
+    groups = _grouped(parts, options).items()
+    return [_describe(births, options) for key, births in groups if key[0] is not Cause.ALLOWED]

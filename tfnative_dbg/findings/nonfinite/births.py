@@ -1,0 +1,146 @@
+"""Decides, for one flow, where its bad value was born and whether that counts."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tfnative_dbg.recording import grappler
+from tfnative_dbg.recording.graphs import SourceOp, matches, producer
+from tfnative_dbg.recording.layout import FlowFlag, Source
+from tfnative_dbg.recording.node import Node
+from tfnative_dbg.recording.ops import Trait, has_trait
+from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.recording.propagation import Flow, Hop, has_nan, is_bad
+
+
+class Cause(str, enum.Enum):
+    COMPUTED = "computed"
+    FED = "fed"
+    CONSTANT = "constant"
+    VARIABLE = "variable"
+    UNSEEN = "unseen"
+    ALLOWED = "allowed"
+
+
+@dataclass(frozen=True)
+class Birth:
+    flow: Flow
+    hop: Hop
+    source_op: SourceOp
+    cause: Cause
+    nan: bool  # at the birth itself
+    # For a NaN made of an infinity that was no birth: where that came from.
+    infinity: "Birth | None" = None
+    # For a birth in constant folding, which no kernel ran: its tensors.
+    folded: Mapping[str, Any] | None = None
+
+    @property
+    def is_error(self) -> bool:
+        flags = self.flow.flags
+        if self.cause is Cause.COMPUTED:
+            return FlowFlag.LEFT in flags
+        # Data may have NaNs for what is missing, as long as nothing is computed from them.
+        return self.nan and FlowFlag.LEFT in flags and FlowFlag.USED in flags
+
+
+def _is_supplied(infinity: Birth) -> bool:
+    if infinity.cause is Cause.COMPUTED:
+        return has_trait(infinity.source_op.op, Trait.INFINITE_IF_EMPTY)
+    flow = infinity.flow
+    tensors = flow.first.inputs if flow.source == Source.INPUT else flow.first.outputs
+    tensors = tensors[is_bad(tensors)]
+    # Among many different numbers, infinities are data. Beside one number or none, they are a mask.
+    return not (tensors["min"] < tensors["max"]).any()
+
+
+class Judge:
+    def __init__(self, part: ProcessRecording, options: Mapping[str, Any]) -> None:
+        self._part = part
+        self._allowed: list[str] = list(options.get("allow", ()))
+        self._filtered = (
+            any(map(options.get, ("ops", "nodes", "selective"))) or options.get("every", 1) > 1
+        )
+        self._nodes = {(node.graph, node.name): node for node in part.nodes.values()}
+        self.reruns = {rerun["start"]: rerun for rerun in part.details("rerun")}
+
+    def _maker(self, flow: Flow) -> tuple[str, Node | None]:
+        """Of the bad input: the name of the node that made it, and its kernel if one ran."""
+        node, slot = flow.first.node, flow.slot
+        seen = set()
+        while True:
+            name = producer("".join(node.inputs[slot : slot + 1]))
+            maker = self._nodes.get((node.graph, name))
+            if (
+                not maker
+                or not maker.passes
+                or has_trait(maker.op, Trait.GIVES_VARIABLE)
+                or name in seen
+            ):
+                return name, maker
+            seen.add(name)
+            node, slot = maker, 0
+
+    def folded_node(self, flow: Flow) -> SourceOp | None:
+        """The op that Grappler has turned into the constant with which the flow starts."""
+        if flow.source != Source.INPUT or flow.first.node.eager:
+            return None
+        name, kernel = self._maker(flow)
+        source_op = None if kernel else self._part.graphs.named(flow.first.node.graph, name)
+        return source_op if source_op and source_op.op not in ("Const", "Placeholder") else None
+
+    def _from_input(self, flow: Flow) -> Birth:
+        hop, graphs = flow.first, self._part.graphs
+        nan = bool(has_nan(hop.inputs[hop.inputs["slot"] == flow.slot]).any())
+        outside = Cause.UNSEEN if self._filtered else Cause.FED
+        birth = Birth(flow, hop, graphs.source_op(hop.node), outside, nan)
+        if hop.node.input_dtypes[flow.slot : flow.slot + 1] == ["resource"]:
+            return birth if self._filtered else replace(birth, cause=Cause.VARIABLE)
+        if hop.node.eager:
+            return birth
+        name, kernel = self._maker(flow)
+        maker = graphs.named(hop.node.graph, name)
+        if kernel and has_trait(kernel.op, Trait.GIVES_VARIABLE):
+            return replace(birth, cause=Cause.VARIABLE, source_op=maker or birth.source_op)
+        if kernel or (self._filtered and not (maker and maker.op == "Const")):
+            return birth
+        if not maker or maker.op == "Placeholder":
+            return birth if hop.node.unseen_arguments else replace(birth, cause=Cause.CONSTANT)
+        if rerun := self.reruns.get(flow.start):
+            maker = graphs.named(maker.graph, rerun["node"]) or maker
+            nan = any(out["health"] and out["health"]["nan"] for out in rerun["outputs"])
+        born = maker.op != "Const" and (rerun or nan or grappler.is_reciprocal_of_divisor(name))
+        cause = Cause.COMPUTED if born else Cause.CONSTANT
+        folded = rerun or ({"inputs": [], "outputs": []} if born else None)
+        return Birth(flow, hop, maker, cause, nan, folded=folded)
+
+    def _start(self, flow: Flow) -> Birth:
+        if flow.source == Source.INPUT:
+            return self._from_input(flow)
+        hop = flow.first
+        index = self.reruns.get(flow.start, {}).get("index")
+        source_op = self._part.graphs.source_op(hop.node, index)
+        if flow.source == Source.COMPUTED:
+            cause = Cause.COMPUTED
+        else:
+            cause = Cause.FED
+            source_op = replace(source_op, python=hop.node.python or source_op.python)
+        return Birth(flow, hop, source_op, cause, bool(has_nan(hop.outputs).any()))
+
+    def _allows(self, birth: Birth) -> bool:
+        return matches(birth.hop.node, birth.source_op, self._allowed)
+
+    def birth(self, flow: Flow) -> Birth | None:
+        """None for an infinity that the program supplies and that yields no NaN."""
+        start = self._start(flow)
+        if self._allows(start):
+            start = replace(start, cause=Cause.ALLOWED)
+        elif not start.nan and _is_supplied(start):
+            start = replace(start, cause=Cause.CONSTANT)
+        if start.nan or start.cause is Cause.COMPUTED:
+            return start
+        if FlowFlag.HAS_NAN not in flow.flags or start.folded:
+            return start if start.cause in (Cause.FED, Cause.UNSEEN, Cause.ALLOWED) else None
+        hop = flow.hops[-1]
+        born = Birth(flow, hop, self._part.graphs.source_op(hop.node), Cause.COMPUTED, True, start)
+        return replace(born, cause=Cause.ALLOWED) if self._allows(born) else born

@@ -1,0 +1,44 @@
+"""One look at the live processes of a recording."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfnative_dbg.environment import processes
+from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.hang import stalls
+from tfnative_dbg.recording.process import ProcessRecording
+
+_SAMPLE_SECONDS = 0.2
+_BUSY_SHARE = 0.25
+
+
+def _threads(pid: int) -> tuple[list[dict[str, object]], str | None]:
+    from pystack.errors import PystackError
+
+    from tfnative_dbg.hangs.stacks import threads_of
+
+    if refusal := processes.why_unreadable(pid):
+        return [], "; ".join(refusal)
+    try:
+        return threads_of(pid), None
+    except (PystackError, OSError, RuntimeError) as error:
+        return [], str(error)
+
+
+def sample_processes(
+    parts: list[ProcessRecording], limit: float
+) -> Iterator[tuple[Path, Finding, int | None]]:
+    """For each part: its folder, what stalls.at() finds, and the call that is held up."""
+    pids = [part.process["pid"] for part in parts]
+    before = [*map(processes.cpu_ticks, pids)]
+    time.sleep(_SAMPLE_SECONDS)
+    enough = _BUSY_SHARE * _SAMPLE_SECONDS * os.sysconf("SC_CLK_TCK")
+    busy = [
+        processes.cpu_ticks(pid) - ticks >= enough for pid, ticks in zip(pids, before, strict=True)
+    ]
+    for part, pid, is_busy in zip(parts, pids, busy, strict=True):
+        # Reading the stacks stops the process for a while, which must not count against it.
+        now_ns, fresh = time.monotonic_ns(), part.reopened()
+        yield part.folder, *stalls.at(fresh, stalls.Sample(now_ns, is_busy, *_threads(pid)), limit)

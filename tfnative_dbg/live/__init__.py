@@ -1,1 +1,0 @@
-"""Streaming to a debug server, the server, and stepping. Private."""

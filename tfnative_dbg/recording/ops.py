@@ -1,0 +1,105 @@
+"""What is known about ops by their names, in one table. The hook is handed it when a watch starts.
+
+An op that has no entry is taken to compute, and may make any value.
+"""
+
+import enum
+import fnmatch
+import functools
+import re
+
+
+class Trait(enum.Enum):
+    """Each value is a list of shell patterns. A pattern that starts with ! excludes."""
+
+    # Hands on a buffer that it was given, or that a variable or a constant holds.
+    PASSES = """
+        Case Const EnsureShape Enter Exit ExpandDims Identity IdentityN If Merge NextIteration
+        PartitionedCall PlaceholderWithDefault PreventGradient ReadVariableOp RefEnter RefExit
+        RefIdentity RefMerge RefNextIteration RefSwitch Reshape Squeeze StatefulPartitionedCall
+        StatelessCase StatelessIf StatelessWhile StopGradient Switch Variable VariableV2 While
+        _ReadVariablesOp _SwitchN"""
+    # Of those, the ones whose output is always their input.
+    FORWARDS_INPUT = "ExpandDims Identity Reshape Squeeze StopGradient"
+    # Only copies or picks values.
+    MOVES = """
+        Assign AssignVariableOp BatchToSpaceND BroadcastTo Cast Concat ConcatV2 DeepCopy
+        DynamicPartition DynamicStitch Fill Gather GatherNd GatherV2 InplaceUpdate MatrixBandPart
+        MatrixDiagV3 MatrixSetDiagV3 MirrorPad OneHot Pack Pad PadV2 ResourceGather ResourceGatherNd
+        ResourceScatterNdUpdate ResourceScatterUpdate ResourceStridedSliceAssign ReverseV2 Roll
+        Select SelectV2 Slice Snapshot SpaceToBatchND SparseToDense Split SplitV StridedSlice
+        TensorScatterUpdate Tile Transpose Unpack _MklNativeConcatV2 _MklTranspose"""
+    # Changes the dtype, and so can overflow although it only copies.
+    CONVERTS = "Cast"
+    # Computes, but gives finite outputs for finite inputs.
+    BOUNDED = """
+        Abs Ceil Cos Elu Floor MaxPool MaxPoolV2 Maximum Minimum Neg OnesLike Relu Relu6 Relu6Grad
+        ReluGrad Rint Round Sigmoid Sign Sin Softmax Tanh ZerosLike _MklNativeMaxPool _MklSoftmax"""
+    # Computes in place, and often goes non-finite. A larger input is copied before it runs.
+    RISKY = """
+        Acos Acosh Asin Atanh Cosh Digamma Div Exp Expm1 FloorMod Inv Lgamma Log Log1p Mod Pow
+        RealDiv Reciprocal ReciprocalGrad Rsqrt RsqrtGrad Sinh Sqrt SqrtGrad Xdivy Xlog1py Xlogy
+        _UnaryOpsComposition"""
+    # Gives an infinity only as the identity of an empty reduction.
+    INFINITE_IF_EMPTY = "Max* Min* SegmentMax* SegmentMin* UnsortedSegmentM* CumulativeLogsumexp"
+
+    READS_VARIABLES = "ReadVariable* _ReadVariable* ResourceGather*"
+    WRITES_VARIABLES = """
+        Assign* ResourceApply* ResourceSparseApply* ResourceScatter* ResourceStridedSliceAssign"""
+    # Writes a variable without reading it.
+    REPLACES_VARIABLE = "AssignVariableOp"
+    # Its output is a variable's value.
+    GIVES_VARIABLE = "*Variable*"
+    # Each row of its indices is one coordinate, and not a list of rows.
+    SCATTERS_ND = "*ScatterNd*"
+
+    # Hands over outputs that it has not written. Empty does so unless `init` is set.
+    LEAVES_OUTPUTS_UNWRITTEN = "Empty TemporaryVariable _ParallelConcat* _ScopedAllocator*"
+    # Its outputs from the fourth on are reserve space, which only some devices and modes fill.
+    HAS_RESERVE_SPACE = "*FusedBatchNorm*"
+    # Its second output is a oneDNN workspace.
+    HAS_WORKSPACE = "_Mkl*MaxPool*"
+
+    COLLECTIVE = "Collective*"
+    RUNS_PYTHON = "*PyFunc*"
+    # A data set, an iterator or an optional of tf.data.
+    IN_PIPELINE = "*Dataset* *Iterator* Optional*"
+    DATASET = "*Dataset*"
+    GETS_NEXT = "*GetNext*"
+    QUEUE = "*Queue*"
+    RECEIVES = "*Recv*"
+    # While it keeps a core busy, it is at work that ends.
+    LONG_RUNNING = """
+        *MatMul* *Conv* *Einsum* *Matrix* *Cholesky* *Svd* *Qr* *Eig* *FFT* *PyFunc* *Save*
+        *Restore* *TopK*"""
+    # TensorFlow adds it to carry values in, out and between devices.
+    PLUMBING = """
+        _Arg _DeviceArg _Retval _DeviceRetval _Send _HostSend _Recv _HostRecv _EagerConst NoOp"""
+    # Matched against a kernel's C++ class, since an XLA cluster runs under its function's name.
+    XLA_KERNEL_CLASS = "*::Xla* !*XlaCompileOp*"
+
+
+# The tf.data stages that can take elements and give none, the likeliest first.
+DROPPING_STAGES = (
+    *("IgnoreErrors", "Filter", "Unique", "GroupBy", "FlatMap", "Interleave", "Skip", "Shuffle"),
+    "Repeat",
+)
+# What oneDNN and Grappler put before an op's name. C++ reads it too, as an ECMAScript pattern.
+REWRITE_PREFIX = "^_(?=Mkl|Fused)(?:Mkl)?(?:Native|Eager)?(?:Fused(?!BatchNorm))?"
+
+
+@functools.lru_cache(1 << 14)
+def has_trait(name: str, trait: Trait) -> bool:
+    patterns = trait.value.split()
+    matched = [each for each in patterns if fnmatch.fnmatchcase(name, each.removeprefix("!"))]
+    return bool(matched) and not any(each.startswith("!") for each in matched)
+
+
+def patterns_by_trait() -> dict[str, list[str]]:
+    """The table, for native/hook/watch/op_table.h."""
+    return {name: trait.value.split() for name, trait in Trait.__members__.items()}
+
+
+def asked_op(ran_as: str) -> str:
+    """The op that oneDNN or Grappler started from: MatMul for _MklNativeFusedMatMul."""
+    return re.sub(REWRITE_PREFIX, "", ran_as)

@@ -1,0 +1,98 @@
+"""What one process wrote."""
+
+import contextlib
+import functools
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfnative_dbg.recording import layout, metadata
+from tfnative_dbg.recording.files import JournalFile, RingFile
+from tfnative_dbg.recording.graphs import Graphs
+from tfnative_dbg.recording.layout import Records, Type
+from tfnative_dbg.recording.node import Node
+
+
+class ProcessRecording:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, folder.name
+        self.process: dict[str, Any] = {}
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self.process = json.loads((folder / metadata.PROCESS).read_bytes())
+        self.journal, self.ring = JournalFile(folder / "table.bin"), RingFile(folder / "events.bin")
+        self.nodes: dict[int, Node] = defaultdict(Node)
+        self.functions: dict[int, str] = {}
+        self.notes: list[str] = []
+        # Added to a monotonic time, this gives the time since 1970.
+        self.clock_offset = 0
+        self.graphs = Graphs()
+        self.graphs_that_ran: set[str] = set()
+        self.copies: list[tuple[Any, dict[str, str]]] = []
+        self.crashes: list[tuple[Any, dict[str, str]]] = []
+        self.callers: dict[int, Node] = {}
+        self._kept: dict[int, bytearray] = defaultdict(bytearray)
+        self._details: dict[str, list[str]] = defaultdict(list)
+        self.read_journal()
+
+    def read_journal(self) -> None:
+        """Takes in what the table has gained."""
+        for kind, record, fields in self.journal.new_records():
+            if kind == Type.NODE:
+                totals = (int(record[name]) for name in layout.NODE_TOTALS)
+                self.nodes[int(record["id"])] = Node(fields, *totals)
+                self.graphs_that_ran.add(fields.get("graph", ""))
+            elif kind == Type.DETAIL and fields.get("kind") == "graph":
+                self.graphs.add(fields["json"])
+            elif kind == Type.DETAIL:
+                self._details[fields.get("kind", "")].append(fields.get("json", "null"))
+            elif kind == Type.CALLER:
+                self.callers[int(record["id"])] = Node(fields)
+            elif kind == Type.CRASH:
+                self.crashes.append((record, fields))
+            elif kind == Type.COPY:
+                self.copies.append((record, fields))
+            elif kind == Type.FUNCTION:
+                self.functions[int(record["id"])] = fields.get("name", "")
+            elif kind == Type.NOTE:
+                self.notes.append(fields.get("text", ""))
+            elif kind == Type.CLOCK and not self.clock_offset:
+                self.clock_offset = int(record["realtime_ns"]) - int(record["monotonic_ns"])
+            else:
+                self._kept[kind] += record.tobytes()
+
+    def refresh(self) -> None:
+        """Also takes in what is in flight by now. The nodes' totals stay as they were."""
+        self.read_journal()
+        for kind in layout.CHANGING:
+            self._kept[kind] = bytearray(self.journal.again(kind))
+
+    def reopened(self) -> "ProcessRecording":
+        return ProcessRecording(self.folder)
+
+    def kept(self, kind: int, skip: int = 0) -> Records:
+        """The table's records of a type that has no fields."""
+        return np.frombuffer(bytes(self._kept[kind]), layout.RECORDS[kind])[skip:]
+
+    def details(self, kind: str) -> list[Any]:
+        return [json.loads(text) for text in self._details[kind]]
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The text of the user's files, as it was when they ran."""
+        return {each["file"]: each["text"] for each in self.details("source")}
+
+    @functools.cached_property
+    def calls(self) -> Records:
+        return self.ring.new_records(Type.CALL)
+
+    @functools.cached_property
+    def tensors(self) -> Records:
+        return self.ring.new_records(Type.TENSOR)
+
+    @property
+    def kernels_seen(self) -> int:
+        unlisted = 0 if self.journal.header is None else int(self.journal.header["unlisted_calls"])
+        return unlisted + sum(node.calls for node in self.nodes.values())

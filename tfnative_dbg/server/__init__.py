@@ -1,0 +1,1 @@
+"""The debug server, and stepping a job from it. Private."""

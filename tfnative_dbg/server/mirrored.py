@@ -1,0 +1,143 @@
+"""A job that our own sender mirrors."""
+
+import dataclasses
+import json
+import os
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfnative_dbg.recording import values
+from tfnative_dbg.recording.layout import RECORDS, Type
+from tfnative_dbg.server.worker import Stop, Worker
+from tfnative_dbg.stream import wire
+from tfnative_dbg.stream.stop_conditions import NO_NAME
+from tfnative_dbg.stream.wire import Piece
+
+_LONGEST_WAIT_SECONDS = 0.5
+_MOST_FILES = 10_000
+_LARGEST_JSON = 16 << 20
+
+
+class MirroredWorker(Worker):
+    def __init__(self, folder: Path, pause: bool, max_bytes: int) -> None:
+        super().__init__(folder, pause, max_bytes)
+        self._session = uuid.uuid4().hex
+        self._wanted = self._told_wanted = 0
+        self._sizes: dict[Path, int] = {}
+        self._arriving: Path | None = None
+        self._stopped_in: tuple[object, ...] = ()
+
+    def _ask_for(self, stop: Stop, index: int) -> None:
+        with self._changed:
+            self._wanted |= (self._stop is stop) << index
+            self._changed.notify_all()
+
+    def _check(self, piece: Piece, path: Path) -> None:
+        size = max(piece.offset + len(piece.data), piece.total)
+        if piece.file != wire.VALUE and size > self._sizes.get(path, -1):
+            self._sizes[path] = size
+            size = sum(self._sizes.values())
+        if size > self._max_bytes or len(self._sizes) > _MOST_FILES:
+            self._sizes.pop(path, None)
+            raise OverflowError(f"{path.name} would pass the server's --max-mb")
+        if path.suffix == ".json" and piece.total > _LARGEST_JSON:
+            raise OverflowError(f"{path.name} is over {_LARGEST_JSON >> 20} MB")
+
+    def _write(self, piece: Piece) -> None:
+        path = self._folder / wire.FILES[piece.file].format(*piece.numbers)
+        self._check(piece, path)
+        if piece.file in (wire.TABLE, wire.EVENTS):
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_CLOEXEC, 0o666)
+            with open(descriptor, "wb", 0):
+                os.pwrite(descriptor, piece.data, piece.offset)
+            return
+        # One file arrives at a time.
+        partial = self._folder / "file.arriving"
+        if piece.offset and (self._arriving != path or partial.stat().st_size != piece.offset):
+            raise ValueError(f"a piece of {path.name} is out of order")
+        if piece.offset + len(piece.data) > piece.total:
+            raise ValueError(f"a piece of {path.name} lies past its end")
+        with partial.open("ab" if piece.offset else "wb") as file:
+            file.write(piece.data)
+        self._arriving = path
+        if piece.offset + len(piece.data) == piece.total:
+            self._arriving = None
+            if path.suffix == ".json" and not isinstance(json.loads(partial.read_bytes()), dict):
+                raise ValueError(f"{path.name} is not a JSON object")
+            path.parent.mkdir(exist_ok=True)
+            partial.replace(path)
+            if piece.file == wire.VALUE:
+                self._keep_value(path)
+
+    def _note_stop(self, packed: str | None) -> None:
+        if not packed:
+            self._stop, self._wanted = None, 0
+        elif self._stop is None:
+            data, size = bytes.fromhex(packed), RECORDS[Type.CALL].itemsize
+            key = np.frombuffer(data[:size], RECORDS[Type.CALL])
+            self._wanted = 0
+            if not self._is_meant(key):
+                self._give(dataclasses.replace(self._order, steps=0))
+                return
+            stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
+            if logarithms := self._overtaken_logarithms(stop):
+                self._give(dataclasses.replace(self._order, patterns=[NO_NAME], nodes=logarithms))
+            else:
+                self._stop, self._stopped_in = stop, (stop.function, stop.step)
+
+    def _overtaken_logarithms(self, stop: Stop) -> list[int]:
+        """The gradient's 1/x needs no log(x), and may run first. Of a zero, both are infinite."""
+        order, health = self._order, stop.inputs and stop.inputs[0].health
+        is_first = order.measure in ("inf", "nonfinite") and not order.patterns
+        is_first &= self._stopped_in != (stop.function, stop.step)
+        if not (is_first and stop.gradient_of == "Log" and health and health.zero):
+            return []
+        with self._reading:
+            nodes = self._part().nodes
+            gradient = nodes[int(stop._key["node"][0])]
+            wanted = "Log", gradient.graph, gradient.inputs[:1]
+            return [
+                number
+                for number, node in nodes.items()
+                if (node.op, node.graph, node.inputs[:1]) == wanted and not node.eager
+            ]
+
+    def exchange(self, header: Mapping[str, Any], pieces: Sequence[Piece]) -> bytes:
+        """Raises ValueError, or OverflowError for what is too large."""
+        if header["session"] not in (None, self._session):
+            raise ValueError("this server has restarted, and needs everything again")
+        self._heard, self._closed = time.monotonic(), False
+        with self._changed:
+            for piece in pieces:
+                self._write(piece)
+            if header["session"] is None:
+                self._stop = None
+            elif header.get("stopped_for") == self._number:
+                self._note_stop(header["stop"])
+            self._changed.notify_all()
+            if stop := self._stop:
+                # While a value is on its way, the sender must get to look for it soon.
+                seconds = (
+                    0.005
+                    if self._awaits_value(stop)
+                    else _LONGEST_WAIT_SECONDS * ("stop" in header)
+                )
+                self._changed.wait_for(
+                    lambda: self._stop is not stop or self._wanted != self._told_wanted, seconds
+                )
+            self._told_wanted = self._wanted if self._stop else 0
+            reply = {"session": self._session, "number": self._number, "wanted": self._told_wanted}
+            reply["order"] = self._order.sent()
+        if header.get("closing"):
+            self._close()
+        return json.dumps(reply).encode()
+
+    def _awaits_value(self, stop: Stop) -> bool:
+        keys = values.keys_of(stop._tensors)
+        wanted = (key for index, key in enumerate(keys) if self._wanted >> index & 1)
+        return not all(values.path_of(self._folder, *key).exists() for key in wanted)

@@ -1,0 +1,1 @@
+"""Clients that stream with TensorFlow's own debug ops. Private."""

@@ -1,0 +1,112 @@
+"""A job that streams with TensorFlow's own debug ops. Its breakpoints are what holds it."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from tensorflow.core.debug.debug_service_pb2 import EventReply
+
+from tfnative_dbg.errors import Error
+from tfnative_dbg.recording import values
+from tfnative_dbg.recording.layout import Records
+from tfnative_dbg.server.stock.births import Births
+from tfnative_dbg.server.stock.chunks import Arrival
+from tfnative_dbg.server.stock.recorder import StockRecorder
+from tfnative_dbg.server.worker import Stop, Worker
+
+_GATE = EventReply.DebugOpStateChange
+# A node, a slot and a debug op.
+Gate = tuple[str, int, str]
+
+
+class StockWorker(Worker):
+    def __init__(self, part: StockRecorder, pause: bool, max_bytes: int, gates: set[Gate]) -> None:
+        super().__init__(part.folder, pause, max_bytes)
+        self._writer, self._births, self._gates = part, Births(part), gates
+        self._in_run = False
+        # Those at which the client waits for a reply, in this run.
+        self._shut: set[Gate] = set()
+        # The order's number, and the step in which it was first seen.
+        self._counted = 0, 0
+
+    def _has_ended(self) -> bool:
+        return self._closed or (not self._in_run and super()._has_ended())
+
+    def _ask_for(self, stop: Stop, index: int) -> None:
+        raise Error("the client has not sent that value", "have its watch_fn choose DebugIdentity")
+
+    def hear(self, graphs: Iterable[Any]) -> None:
+        self._in_run = True
+        for graph in graphs:
+            self._writer.add_graph(graph)
+            for node in graph.node:
+                if node.name.startswith("__dbg_") and node.attr["gated_grpc"].b:
+                    watched = node.attr["tensor_name"].s.decode(errors="replace")
+                    name, _, slot = watched.rpartition(":")
+                    self._gates.add((name, int(slot), node.op))
+
+    def start_run(self) -> Any:
+        """Gates change only here. In a run, the sides would differ on what gets a reply."""
+        self._births.settle()
+        self._count_steps()
+        self._writer.next_step()
+        gates, stops, reply = set(self._gates), self._order.stops, EventReply()
+        self._shut = gates if stops else set()
+        state = _GATE.READ_WRITE if stops else _GATE.READ_ONLY
+        for name, slot, debug_op in gates:
+            reply.debug_op_state_changes.add(
+                state=state, node_name=name, output_slot=slot, debug_op=debug_op
+            )
+        return reply
+
+    def _count_steps(self) -> int:
+        if self._counted[0] != self._number:
+            self._counted = self._number, self._writer.step
+        return self._writer.step - self._counted[1]
+
+    def _meets_order(self, tensor: Records) -> bool:
+        order = self._order
+        return (
+            order.stops
+            and self._count_steps() >= order.steps
+            and order.is_met_by(tensor[0])
+            and self._is_meant(tensor)
+        )
+
+    def _hold(self, arrival: Arrival, tensor: Records, is_active: Callable[[], bool]) -> None:
+        inputs = self._writer.inputs_of(arrival.node)
+        for pair in inputs:
+            made, taken = (values.path_of(self._folder, *values.keys_of(t)[0]) for t in pair)
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
+                os.link(made, taken)
+                self._keep_value(taken)
+        stop = self._describe(tensor, np.concatenate([tensor, *(each for _, each in inputs)]))
+        with self._changed:
+            if self._meets_order(tensor):
+                self._stop = stop
+                self._changed.notify_all()
+        self._wait_until(lambda: self._stop is not stop or not is_active(), None)
+
+    def add(self, arrival: Arrival, is_active: Callable[[], bool]) -> Iterator[Any]:
+        """Gives the reply, if the client waits for one."""
+        tensor = self._writer.add_tensor(arrival)
+        if tensor is not None and arrival.file:
+            self._keep_value(values.path_of(self._folder, *values.keys_of(tensor)[0]))
+        if (arrival.node, arrival.slot, arrival.debug_op) in self._shut:
+            if tensor is not None and self._meets_order(tensor):
+                self._hold(arrival, tensor, is_active)
+            yield EventReply()
+
+    def end_run(self, lost: Iterable[str]) -> None:
+        for text in lost:
+            self._writer.note(text)
+        self._births.settle()
+        self._heard, self._in_run, self._stop = time.monotonic(), False, None
+
+    def _close(self) -> None:
+        if not self._closed:
+            self._writer.close()
+        super()._close()

@@ -1,0 +1,122 @@
+"""What has changed in a part's files since a server last had them."""
+
+import contextlib
+import mmap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tfnative_dbg.recording import layout
+from tfnative_dbg.recording.files import committed_bytes
+from tfnative_dbg.stream import wire
+from tfnative_dbg.stream.wire import Piece
+
+_PAGE = 4096
+_RING_BYTES_IN_A_ROUND = 16 << 20
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+
+
+def whole_file(path: Path, file: int, numbers: Sequence[int] = ()) -> Iterator[Piece]:
+    with path.open("rb") as stream:
+        total = stream.seek(0, 2)
+        for offset in range(0, total or 1, wire.PIECE_BYTES):
+            stream.seek(offset)
+            yield Piece(
+                file, numbers, offset, total, stream.read(min(wire.PIECE_BYTES, total - offset))
+            )
+
+
+class Mirror:
+    def __init__(self, part: Path) -> None:
+        self._part = part
+        self._table, self._ring_header = b"", b""
+        self._sequences = np.zeros(0, np.uint64)
+        # Of each block that may still gain records, the bytes that were sent.
+        self._open: dict[int, int] = {}
+        self._versions: dict[Path, tuple[int, int]] = {}
+        self.caught_up = False
+
+    def _table_pieces(self) -> list[Piece]:
+        """From the end, so that a record's commit word lands after its body."""
+        old, new = self._table, (self._part / "table.bin").read_bytes()
+        self._table = new
+        starts = range(0, len(new), _PAGE)[::-1] if new != old else ()
+        pages = ((start, new[start : start + _PAGE]) for start in starts)
+        return [
+            Piece(wire.TABLE, (), at, 0, page) for at, page in pages if page != old[at : at + _PAGE]
+        ]
+
+    def _ring_pieces(self, ring: mmap.mmap) -> Iterator[Piece]:
+        def piece(offset: int, data: bytes) -> Piece:
+            return Piece(wire.EVENTS, (), offset, 0, data)
+
+        head, entry_bytes = ring[: layout.RING_HEADER.itemsize], layout.BLOCK_ENTRY.itemsize
+        header = np.frombuffer(head, layout.RING_HEADER)[0]
+        first, size, count = (
+            int(header[key]) for key in ("data_offset", "block_bytes", "block_count")
+        )
+        if not self._ring_header:
+            self._sequences = np.zeros(count, np.uint64)
+            yield piece(first - 1, b"\0")
+        if head != self._ring_header:
+            self._ring_header = head
+            yield piece(0, head)
+        entries = np.frombuffer(
+            ring[len(head) : len(head) + count * entry_bytes], layout.BLOCK_ENTRY
+        )
+        new = np.flatnonzero((entries["sequence"] != self._sequences) & (entries["sequence"] > 0))
+        new = new[np.argsort(entries["sequence"][new])]
+        self.caught_up = len(new) * size <= _RING_BYTES_IN_A_ROUND
+        fresh = dict.fromkeys(new[: _RING_BYTES_IN_A_ROUND // size].tolist(), 0)
+        for index, sent in (self._open | fresh).items():
+            start, entry, at = first + index * size, entries[index], len(head) + index * entry_bytes
+            is_stale = index not in fresh and entry["sequence"] != self._sequences[index]
+            if (
+                is_stale
+                or start + size > len(ring)
+                or not any(ring[start + sent : start + size][:8])
+            ):
+                self.caught_up &= start + size <= len(ring)
+                continue
+            gained, is_full = committed_bytes(ring[start + sent : start + size], int(entry["type"]))
+            data = ring[start + sent : start + sent + gained]
+            # The writer has reused the block meanwhile, and counted what was in it.
+            if ring[at : at + entry_bytes] != entry.tobytes():
+                continue
+            if index in fresh:
+                self._sequences[index] = entry["sequence"]
+                yield piece(at, bytes(entry_bytes))
+                yield piece(start, data.ljust(size, b"\0"))
+                yield piece(at, entry.tobytes())
+            else:
+                yield piece(start + sent, data)
+            self._open[index] = sent + gained
+            if is_full:
+                del self._open[index]
+
+    def _small_files(self) -> Iterator[tuple[Path, int, list[int]]]:
+        for file in range(wire.INPUT + 1, len(wire.FILES)):
+            yield self._part / wire.FILES[file], file, []
+        for path in self._part.glob("call-*/*.pb"):
+            numbers = [
+                int(n) for name in (path.parent.name, path.stem) for n in name.split("-")[1:]
+            ]
+            yield path, wire.NODE if path.stem == "node" else wire.INPUT, numbers
+
+    def changes(self) -> Iterator[Piece]:
+        """The table is read after the events and sent before them, so that it names their nodes."""
+        with _mapped(self._part / "events.bin") as ring:
+            events = list(self._ring_pieces(ring))
+        yield from self._table_pieces()
+        yield from events
+        for path, file, numbers in self._small_files():
+            with contextlib.suppress(FileNotFoundError):
+                version = (status := path.stat()).st_mtime_ns, status.st_size
+                if self._versions.get(path) != version:
+                    self._versions[path] = version
+                    yield from whole_file(path, file, numbers)

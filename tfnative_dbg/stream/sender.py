@@ -1,0 +1,70 @@
+"""Sends a part to debug servers, from a process of its own: PART ADDRESS...
+
+So the job imports no gRPC and shares no GIL with it, and what a crash has recorded still gets out.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from tfnative_dbg.environment.processes import is_alive
+from tfnative_dbg.errors import Error
+from tfnative_dbg.recording import metadata
+from tfnative_dbg.stream import control
+from tfnative_dbg.stream.link import Link
+from tfnative_dbg.stream.sender_process import FOLDER, SECONDS_TO_FINISH
+
+_TICK_SECONDS = 0.05
+_SECONDS_FOR_LAUNCHER = 2
+
+
+def main(part: Path, addresses: list[str]) -> None:
+    shared = control.Control(part / FOLDER)
+    links = [Link(address, part, shared, len(addresses)) for address in addresses]
+    written = None
+
+    def tend_until(done: Callable[[], object], seconds: float = float("inf")) -> None:
+        nonlocal written
+        end = time.monotonic() + seconds
+        while True:
+            shared.beat()
+            finished = done() or time.monotonic() > end
+            status = {"dropped_values": shared.shared.dropped_values}
+            status["links"] = {link.address: dict(link.status) for link in links}
+            if status != written:
+                metadata.write(part / metadata.STREAM, written := status)
+            if finished:
+                return
+            time.sleep(_TICK_SECONDS)
+
+    def job_has_ended() -> bool:
+        process = json.loads((part / metadata.PROCESS).read_bytes())
+        return bool(process["closed"]) or not is_alive(process)
+
+    shared.beat()
+    for link in links:
+        link.start()
+    tend_until(lambda: all(link.tried.is_set() for link in links))
+    # The job waits for this, so that a server can stop it at its first kernel.
+    os.close(sys.stdout.fileno())
+    tend_until(job_has_ended)
+    tend_until(lambda: "ended" in metadata.read(part.parent), _SECONDS_FOR_LAUNCHER)
+    for link in links:
+        link.closing.set()
+    tend_until(lambda: not any(link.is_alive() for link in links), SECONDS_TO_FINISH - 5)
+    for link in filter(Link.is_alive, links):
+        link.status["error"] = "it had not caught up when the job ended"
+    tend_until(lambda: True)
+
+
+if __name__ == "__main__":
+    # A temporary recording goes with its job.
+    with contextlib.suppress(FileNotFoundError, Error):
+        main(Path(sys.argv[1]), sys.argv[2:])
+    shutil.rmtree(Path(sys.argv[1], FOLDER), ignore_errors=True)
+    os._exit(0)

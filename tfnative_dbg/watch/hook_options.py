@@ -1,0 +1,28 @@
+"""What the native hook is told when a watch starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tfnative_dbg.recording.ops import REWRITE_PREFIX, patterns_by_trait
+
+
+@dataclass(frozen=True, kw_only=True)
+class HookOptions:
+    """WatchOptions, in native/hook/hook.h, describes each field."""
+
+    folder: bytes
+    level: int
+    max_bytes: int
+    ops: Sequence[str] = ()
+    nodes: Sequence[str] = ()
+    every: int = 1
+    files: Mapping[str, str] = field(default_factory=dict)
+    op_patterns: Mapping[str, Sequence[str]] = field(default_factory=patterns_by_trait)
+    rewrite_prefix: str = REWRITE_PREFIX
+    hash: bool = False
+    logs_are_news: bool = False
+    keep_inputs: Sequence[str] = ()
+    crash_notice: bytes = b""
+    stream_folder: bytes = b""
+    stream_values: Sequence[str] = ()
+    selective: bool = False

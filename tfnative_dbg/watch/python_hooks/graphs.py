@@ -1,0 +1,136 @@
+"""Describes graphs as they were traced, before TensorFlow rewrote them."""
+
+import gc
+import itertools
+import json
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tensorflow.python.eager.polymorphic_function import atomic_function
+from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
+
+from tfnative_dbg.environment import user_code
+from tfnative_dbg.environment.user_code import Line
+from tfnative_dbg.recording.grappler import is_made_from
+from tfnative_dbg.watch.python_hooks import gradients
+from tfnative_dbg.watch.python_hooks.patches import Patches
+
+# The attributes that name functions, by the scope that their nodes get once they are inlined.
+_CALLS = {
+    "PartitionedCall": {"": "f"},
+    "If": {"then": "then_branch", "else": "else_branch"},
+    "While": {"body": "body", "cond": "cond"},
+}
+_session_graphs = itertools.count(1)
+_graphs: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
+_searched = False
+
+
+@dataclass
+class Notes:
+    """What is known of one graph. It hangs on the graph, and so lives as long."""
+
+    name: str = ""
+    # For ops that were imported, and have no stack of their own: the line, and the forward op.
+    imported: dict[str, tuple[Line | None, str | None]] = field(default_factory=dict)
+    # A session's graph can grow, and each piece describes the ops that it has gained.
+    pieces: list[str] = field(default_factory=list)
+    described_ops: int = 0
+
+
+def notes(graph: Any) -> Notes:
+    if not hasattr(graph, "_tfndbg"):
+        graph._tfndbg = Notes()
+    found: Notes = graph._tfndbg
+    return found
+
+
+def source_of(op: Any) -> tuple[Line | None, str | None]:
+    """The user's line, and for a part of a gradient, the type of the op written there."""
+    if imported := notes(op.graph).imported.get(op.name):
+        return imported
+    if forward := gradients.forward_op(op):
+        line, gradient_of = source_of(forward)
+        return line, gradient_of or forward.type
+    stack = op.traceback
+    frames = stack.get_user_frames() if stack is not None else ()
+    return user_code.innermost(frames[index] for index in range(len(frames) - 1, -1, -1)), None
+
+
+def _called(op: Any) -> dict[str, str]:
+    kind = op.type.removeprefix("Stateless").removeprefix("Stateful")
+    if kind == "Case":
+        return {f"branch{i}": each.name for i, each in enumerate(op.get_attr("branches"))}
+    if op.graph._is_function(op.type):
+        return {"": op.type}
+    return {scope: op.get_attr(attribute).name for scope, attribute in _CALLS.get(kind, {}).items()}
+
+
+def describe(name: str, graph: Any) -> list[str]:
+    """Every piece of the description so far, as JSON."""
+    known = notes(graph)
+    if graph.num_operations() > known.described_ops:
+        numbered: dict[Line | None, int] = {None: -1}
+        nodes = {}
+        for op in graph.get_operations()[known.described_ops :]:
+            line, gradient_of = source_of(op)
+            number = numbered.setdefault(line, len(numbered) - 1)
+            inputs = [tensor.op.name for tensor in op.inputs]
+            nodes[op.name] = op.type, inputs, op.device, number, gradient_of, _called(op)
+        known.described_ops += len(nodes)
+        known.pieces.append(json.dumps({"lines": list(numbered)[1:], "nodes": nodes}))
+    return [f'{{"name": {json.dumps(name)}, {piece[1:]}' for piece in known.pieces]
+
+
+def register(function: Any) -> None:
+    if (graph := getattr(function, "_cached_graph", None)) is not None:
+        _graphs[function.name.decode()] = graph
+
+
+def session_graph(graph: Any) -> str:
+    known = notes(graph)
+    if not known.name:
+        known.name = f"graph {next(_session_graphs)}"
+        _graphs[known.name] = graph
+    return known.name
+
+
+def find(name: str) -> Any:
+    global _searched
+    if name not in _graphs and not _searched and atomic_function.RUNTIME_FUNCTION_REFS:
+        # Nothing lists the functions that were traced before the watch.
+        _searched = True
+        for each in gc.get_objects():
+            if type(each) is AtomicFunction:
+                register(each)
+    return _graphs.get(name)
+
+
+def behind(running: str) -> list[str]:
+    """The graphs from which TensorFlow made the function that runs under this name."""
+    if find(running) is not None:
+        return [running]
+    return [name for name in list(_graphs) if is_made_from(running, name)]
+
+
+def reachable(name: str) -> Iterator[tuple[str, Any]]:
+    """The graph of that name, and those of the functions that it can call."""
+    pending, seen = [name], {name}
+    while pending:
+        if (graph := find(name := pending.pop())) is not None:
+            yield name, graph
+            pending += [callee for callee in graph._functions if callee not in seen]
+            seen.update(graph._functions)
+
+
+def _made(stock: Callable[..., None], function: Any, *args: Any, **kwargs: Any) -> None:
+    stock(function, *args, **kwargs)
+    register(function)
+
+
+def install(patches: Patches) -> None:
+    global _searched
+    _searched = not atomic_function.RUNTIME_FUNCTION_REFS
+    patches.wrap(AtomicFunction, "__init__", _made)

@@ -1,0 +1,37 @@
+"""Everything that is wrapped in TensorFlow's Python while any watch runs."""
+
+import functools
+import sys
+
+from tfnative_dbg.environment import user_code
+from tfnative_dbg.watch import _hooks, observer
+from tfnative_dbg.watch.python_hooks import gradients, graphs, imported, peers, steps
+from tfnative_dbg.watch.python_hooks.patches import Patches
+
+_patches = Patches()
+_users = 0
+
+
+@functools.cache
+def connect() -> None:
+    """Raises RuntimeError if the wheel is not as the hook expects."""
+    _hooks.hook_devices()
+    tensors = sys.modules["tensorflow.python._pywrap_tfe"].__file__ or ""
+    _hooks.connect(
+        user_code.describe_line, observer.on_news, tensors.encode(errors="surrogateescape")
+    )
+
+
+def _release() -> None:
+    global _users
+    if (_users := _users - 1) == 0:
+        _patches.close()
+
+
+def hold(patches: Patches) -> None:
+    """Until `patches` is closed."""
+    global _users
+    patches.callback(_release)
+    if (_users := _users + 1) == 1:
+        for module in (graphs, gradients, imported, steps, peers):
+            module.install(_patches)

@@ -1,0 +1,245 @@
+"""This process's part of a recording."""
+
+import dataclasses
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+
+from tfnative_dbg.catalog.registrations import load_catalog
+from tfnative_dbg.environment import processes, user_code
+from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.errors import Error, NonFiniteError, notice
+from tfnative_dbg.kernels import sanitizers, swap
+from tfnative_dbg.kernels.loaded import LoadedLibrary
+from tfnative_dbg.recording import metadata
+from tfnative_dbg.stream import sender_process
+from tfnative_dbg.watch import hooks
+from tfnative_dbg.watch.hook_options import HookOptions
+from tfnative_dbg.watch.options import LEVELS, OFF, Options
+from tfnative_dbg.watch.python_hooks.patches import Patches
+
+if TYPE_CHECKING:
+    from tfnative_dbg.watch.observer import Observer
+    from tfnative_dbg.watch.watch_filter import WatchFilter, WatchFn
+
+_LONGEST_MESSAGE = 20_000
+_writers: list["ProcessRecorder"] = []
+
+
+def _connect_to_hooks(libraries: list[LoadedLibrary]) -> None:
+    from tfnative_dbg.watch import _hooks
+
+    sanitizers.call_at_death(_hooks.death_callback)
+    for library in libraries:
+        library.send_probes_to(_hooks.probe_sink)
+
+
+class ProcessRecorder:
+    """Unless the level is off, the hooks module must be loaded and proven."""
+
+    def __init__(
+        self,
+        recording: Path,
+        options: Options,
+        launcher: int | None = None,
+        watch_fn: "WatchFn | None" = None,
+        only_asked: bool = False,
+    ) -> None:
+        self.filter: WatchFilter | None = None
+        self.sender: subprocess.Popen[bytes] | None = None
+        self._recording, self._options, self._launcher = recording, options, launcher
+        self._forked_after_start = False
+        # An interactive session keeps its last error.
+        self._earlier_error = id(getattr(sys, "last_value", None))
+        self._uncaught: BaseException | None = None
+        with Patches() as patches:
+            if options.level != OFF:
+                self._install_python_hooks(patches)
+            self._start()
+            self._patches = patches.pop_all()
+        _writers.append(self)
+        try:
+            if options.selective:
+                self._choose(watch_fn, only_asked)
+            if options.stream:
+                self.sender = sender_process.start_sender(self.folder, options.stream)
+        except BaseException:
+            self.stop()
+            shutil.rmtree(self.folder / sender_process.FOLDER, ignore_errors=True)
+            raise
+
+    def _choose(self, watch_fn: "WatchFn | None", only_asked: bool) -> None:
+        from tfnative_dbg.watch import watch_filter
+
+        assert self.handle is not None
+        watch_fn = (
+            watch_filter.named(self._options.watch_fn) if self._options.watch_fn else watch_fn
+        )
+        self.filter = watch_filter.WatchFilter(
+            self.handle, watch_fn, self._options.thread_name_filter, only_asked
+        )
+        self.filter.install(self._patches)
+
+    def _install_python_hooks(self, patches: Patches) -> None:
+        from tfnative_dbg.watch import logs
+        from tfnative_dbg.watch.python_hooks import install, xla
+
+        try:
+            install.connect()
+        except RuntimeError as error:
+            raise hooks.refusal(str(error)) from None
+        install.hold(patches)
+        logs.set_vlog_levels(patches, self._options.vlog)
+        if not self._options.xla:
+            xla.switch_off(patches)
+
+    def _start(self) -> None:
+        # The calls of each rebuilt op from before this part.
+        self._calls_before: dict[tuple[LoadedLibrary, str], int] = {}
+        self._switched_off: list[str] = []
+        self.handle: int | None = None
+        self.observer: Observer | None = None
+        try:
+            self.folder = Path(tempfile.mkdtemp("", f"process-{os.getpid()}-", self._recording))
+            self.folder.chmod(self._recording.stat().st_mode)
+            self._describe()
+            if self._options.level != OFF:
+                from tfnative_dbg.watch import observer
+
+                self.handle = self._start_hook()
+                self.observer = observer.Observer(self.folder, self.handle, self._options)
+        except OSError as error:
+            raise metadata.unwritable(self._recording, error) from error
+
+    def _start_hook(self) -> int:
+        from tfnative_dbg.watch import _hooks
+
+        options = self._options
+        folder = shlex.quote(str(self._recording))
+        crash_notice = f"tfndbg: a crash was recorded\nnext: tfndbg report {folder}\n"
+        if self._launcher:
+            _hooks.serve_launcher(self._launcher)
+        stream_folder = self.folder / sender_process.FOLDER
+        if options.stream:
+            stream_folder.mkdir()
+        hook_options = HookOptions(
+            folder=os.fsencode(self.folder),
+            level=LEVELS.index(options.level),
+            max_bytes=int(options.max_mb * 1e6),
+            ops=options.ops,
+            nodes=options.nodes,
+            every=options.every,
+            files=load_catalog().source_files,
+            hash=options.hash,
+            logs_are_news=options.forward_logs,
+            keep_inputs=options.keep_inputs,
+            crash_notice=b"" if self._launcher else os.fsencode(crash_notice),
+            stream_folder=os.fsencode(stream_folder) if options.stream else b"",
+            stream_values=options.stream_values,
+            selective=options.selective,
+        )
+        try:
+            return _hooks.start_watch(hook_options)
+        except ValueError as error:
+            raise Error(str(error), "end one of them first") from None
+
+    def _describe(self, final: bool = False) -> None:
+        if self._options.level != OFF:
+            _connect_to_hooks(swap.active_libraries())
+        for library in swap.active_libraries():
+            for op in library.ops:
+                self._calls_before.setdefault((library, op), library.calls(op))
+        self._switched_off = list(dict.fromkeys(self._switched_off + swap.switched_off()))
+        process: dict[str, Any] = {
+            "pid": os.getpid(),
+            "host": platform.node(),
+            "script": sys.argv,
+            "started": processes.started(os.getpid()),
+            "launcher": self._launcher,
+            "forked_after_start": self._forked_after_start,
+            "closed": final,
+            "wheel": str(find_wheel()),
+            "git_version": tf.version.GIT_VERSION,
+            "switched_off": self._switched_off,
+            "probes": sorted(
+                {place for library, _ in self._calls_before for place in library.library.probes}
+            ),
+            "sanitized": sorted(
+                {name for library, _ in self._calls_before for name in library.library.sanitize}
+            ),
+            "swapped": [
+                {
+                    "op": op,
+                    "library": str(library.library.path),
+                    "asked": library.is_asked(op),
+                    "calls": library.calls(op) - before if final else None,
+                }
+                for (library, op), before in self._calls_before.items()
+            ],
+        }
+        last = getattr(sys, "last_value", None)
+        uncaught = self._uncaught or (last if id(last) != self._earlier_error else None)
+        if isinstance(uncaught, tf.errors.OpError):
+            process["uncaught_status"] = uncaught.error_code
+            process["uncaught_message"] = uncaught.message[:_LONGEST_MESSAGE]
+            process["uncaught_line"] = user_code.in_traceback(uncaught)
+        process["stopped_on_nan"] = isinstance(uncaught, NonFiniteError)
+        metadata.write(self.folder / metadata.PROCESS, process)
+
+    def describe(self, final: bool = False) -> None:
+        try:
+            self._describe(final)
+        except OSError as error:
+            notice(f"could not update {self.folder}: {error.strerror}")
+
+    def stop(self, uncaught: BaseException | None = None) -> None:
+        if self not in _writers:
+            return
+        _writers.remove(self)
+        self._uncaught = uncaught
+        self._patches.close()
+        if self.observer:
+            self.observer.stop()
+        if self.handle is not None:
+            from tfnative_dbg.watch import _hooks
+
+            _hooks.stop_watch(self.handle)
+            self.handle = None
+        self.describe(final=True)
+        self._uncaught = None
+
+
+def _describe_all() -> None:
+    for writer in _writers:
+        writer.describe()
+
+
+def _restart_in_child() -> None:
+    """The native side has let go of the parent's files."""
+    for writer in _writers:
+        writer._forked_after_start = swap.ops_have_run()
+        if writer.observer:
+            writer.observer.abandon()
+        # The child records for itself, and sends nothing.
+        if writer.filter:
+            writer.filter.close()
+        writer._options = dataclasses.replace(
+            writer._options, stream=(), stream_values=(), selective=False
+        )
+        writer.sender = writer.filter = None
+        try:
+            writer._start()
+        except Error as error:
+            notice(f"process {os.getpid()} is not watched: {error}")
+
+
+swap.listeners.append(_describe_all)
+os.register_at_fork(after_in_child=_restart_in_child)
