@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -125,8 +124,6 @@ void OnFatalSignal(int number, siginfo_t* info, void* context) {
   PassOn(number, info, context);
 }
 
-pid_t launcher = 0;
-
 // What faulthandler uses. Some builds of Python do not export the second.
 const auto python_thread_state =
     reinterpret_cast<void* (*)()>(dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState"));
@@ -178,22 +175,6 @@ void SaveCrashFiles(const std::string& folder) {
   }
   close(from);
   close(to);
-}
-
-void ServeLauncher(int pid) {
-  launcher = pid;
-  // Under Yama, only an ancestor may read a process, and an orphan has lost them.
-  prctl(PR_SET_PTRACER, pid);
-  struct sigaction action = {};
-  if (sigaction(SIGQUIT, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
-  // The launcher ends the job once it has looked at it.
-  action.sa_handler = [](int) {
-    if (kill(launcher, SIGQUIT) == 0) return;
-    signal(SIGQUIT, SIG_DFL);
-    raise(SIGQUIT);
-  };
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGQUIT, &action, nullptr);
 }
 
 void PatchConstructors(Patches& patches) {

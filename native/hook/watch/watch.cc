@@ -1,11 +1,7 @@
 #include "native/hook/watch/watch.h"
 
-#include <unistd.h>
-
 #include <cstdio>
 
-#include "absl/algorithm/container.h"
-#include "native/hook/crash/handler.h"
 #include "native/hook/intercept/call_sites.h"
 #include "native/hook/watch/tensors.h"
 #include "tensorflow/core/platform/hash.h"
@@ -15,7 +11,6 @@ namespace {
 
 // Of the cap, for the small files that Python writes beside ours.
 constexpr size_t kMetadataBytes = 64 << 10;
-constexpr int kInterruptedInputs = 16;
 
 size_t JournalBytes(size_t max_bytes) { return max_bytes / 4; }
 
@@ -191,29 +186,6 @@ CallKey Watch::Locate(CallKey key, const View& view) const {
     key.step = view.step;
   }
   return key;
-}
-
-void Watch::Interrupt(const Call* call, const View& view, const CallKey& key) {
-  if (view.watch_serial != serial_) return;
-  journal_.Append(RecordType::kInterrupted, CallRecord{0, Locate(key, view)});
-  // The dying kernel may hold the lock of a ref input.
-  if (!call || absl::c_any_of(call->kernel->input_types(), tf::IsRefType)) return;
-  // Nor may a variable be locked.
-  view.node->traits.reads_variables = false;
-  for (int slot = 0;
-       slot < std::min(SlotCount(*call, *view.node, Role::kInput), kInterruptedInputs); ++slot) {
-    const KernelTensor input(*call, *view.node, Role::kInput, slot);
-    if (input.exists()) journal_.Append(RecordType::kTensor, input.Describe(Locate(key, view)));
-  }
-  saved_.SaveCrash(*call, *view.node, Locate(key, view));
-}
-
-void Watch::Crash(const View& view, CrashRecord record, std::string_view fields) {
-  record.key = Locate(record.key, view);
-  journal_.AppendBytes(RecordType::kCrash, &record, sizeof record, fields);
-  SaveCrashFiles(options_.folder);
-  const std::string& notice = options_.crash_notice;
-  [[maybe_unused]] const auto written = write(STDERR_FILENO, notice.data(), notice.size());
 }
 
 void Watch::Fail(const char* reason) {
