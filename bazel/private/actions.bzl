@@ -12,7 +12,7 @@ ACTION_ATTRS = {
 }
 
 def run(ctx, executable, arguments, inputs, outputs, mnemonic):
-    # The wheel and the compiler are outside any sandbox, and debug info holds the real paths.
+    # No sandbox: the wheel and the compiler are outside it, and debug info must hold real paths.
     ctx.actions.run(
         executable = executable,
         arguments = arguments,
@@ -34,7 +34,7 @@ def run_clang(ctx, arguments, inputs, output):
     run(ctx, ctx.file._clang, include_flags() + arguments + ["-o", output.path], inputs, [output], "Compile")
 
 def compile_together(ctx, name, sources, flags, inputs = []):
-    # As one unit, the sources read TensorFlow's headers only once.
+    # One translation unit, so that TensorFlow's headers are parsed only once.
     output = ctx.actions.declare_file("_{}/{}.o".format(ctx.label.name, name))
     included = [flag for source in sources[1:] for flag in ("-include", source.path)]
     inputs = sources + inputs + ctx.files._headers
@@ -46,7 +46,7 @@ def compile_scan(ctx, target):
     return compile_together(ctx, target, [ctx.file._scan], flags)
 
 def link(ctx, name, objects, flags, inputs = []):
-    # The library, and its manifest.
+    # Returns the library and its manifest.
     outputs = [ctx.actions.declare_file(name + suffix) for suffix in (".so", ".so.json")]
     script = ctx.file._exports
     arguments = [outputs[0].path, "-Wl,--version-script=" + script.path] + flags

@@ -2,7 +2,7 @@
 
 _SETTINGS = ["CACHE", "CHANNEL", "CLANG", "OFFLINE", "PYTHON"]
 
-# The shell makes the choice, since Bazel would garble a path with accents.
+# The shell picks the Python, since Bazel would garble a path with accents.
 _ASK_PYTHON = """
 python=${TFNDBG_PYTHON:-python3}
 if [ -z "$TFNDBG_PYTHON" ] && [ -x "$1/.venv/bin/python" ]; then python=$1/.venv/bin/python; fi

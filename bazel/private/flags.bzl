@@ -1,4 +1,4 @@
-"""Compiler flags, as data. Those that hold a path come from @tfndbg_environment."""
+"""Compiler flags, as data. Flags that contain a path come from @tfndbg_environment."""
 
 # Class layouts in the wheel's headers depend on these.
 WHEEL_ABI = [
@@ -9,7 +9,7 @@ WHEEL_ABI = [
     "-DEIGEN_USE_THREADS=",
 ]
 
-# The wheel is built for AVX. Eigen's packets must be as wide, for sums to round alike.
+# The wheel is built for AVX. Eigen needs the same packet width for sums to round the same.
 KERNEL = WHEEL_ABI + [
     "-mavx",
     "-O0",
@@ -28,27 +28,27 @@ DEBUG_INFO = [
 SANITIZERS = {
     "address": ["-fsanitize=address"],
     "eigen": ["-fsanitize=unreachable"],
-    # The wheel's objects and functions lack what these two checks look for.
+    # The function and vptr checks need type information that the wheel's code lacks.
     "undefined": ["-fsanitize=undefined", "-fno-sanitize=function,vptr"],
 }
 
-# In the place of -O0: a fuzzer's worth is its speed, and it needs only lines.
+# Overrides -O0. A fuzzer needs speed, and no debug info beyond line tables.
 FUZZED = ["-O1", "-gline-tables-only", "-gdwarf-4"]
 
 LINE_COVERAGE = [
     "-fprofile-instr-generate",
     "-fcoverage-mapping",
-    # Only the functions that the kernel uses, of all that its headers hold.
+    # Count only the functions that the kernel uses, not everything in its headers.
     "-mllvm",
     "-limited-coverage-experimental=true",
-    # Clang maps no system header, and the wheel's are such.
+    # Clang emits no coverage for system headers, and the wheel's are included as such.
     "--no-system-header-prefix=tensorflow/core/kernels/",
     "--no-system-header-prefix=tensorflow/core/framework/numeric_op.h",
 ]
 
 FUZZER_LINK = [
     "-pie",
-    # ASAN's own operator new would end the process at an oversized allocation, and not throw.
+    # ASAN's own operator new would abort on an oversized allocation instead of throwing.
     "-fno-sanitize-link-c++-runtime",
     "-Wl,--allow-shlib-undefined",
 ] + ["-Wl,--wrap=__sanitizer_cov_trace_" + hook for hook in ("const_cmp4", "const_cmp8", "switch")]
@@ -58,7 +58,7 @@ WARNINGS = ["-Wall", "-Werror"]
 HOOK = WHEEL_ABI + WARNINGS + [
     "-O2",
     "-fvisibility=hidden",
-    # The wheel's own templates use what it has deprecated.
+    # The wheel's own templates use deprecated declarations.
     "-Wno-deprecated-declarations",
     # The hook reads a few private fields, at the offsets that the wheel's own headers give.
     "-fno-access-control",

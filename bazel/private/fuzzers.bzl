@@ -15,7 +15,7 @@ load(
 )
 
 def _harness(ctx):
-    # Not instrumented: its own branches would pass for the kernel's.
+    # Not instrumented: its branches would count as the kernel's coverage.
     flags = HOOK + ["-fno-omit-frame-pointer"]
     return [DefaultInfo(files = depset([compile_together(ctx, "harness", ctx.files.srcs, flags, ctx.files.hdrs)]))]
 
@@ -35,7 +35,7 @@ _FUZZER_ATTRS = UNIT_ATTRS | {
 }
 
 def _program(ctx, name, descriptions, sources, own_flags, allow_effects):
-    """With `own_flags`, the units' copts and linkopts bring the sanitizer and the engine."""
+    """Links a fuzzer. With `own_flags`, the units' copts and linkopts supply the sanitizer and engine."""
     libraries = ctx.file._libraries
     sanitizers = [] if own_flags else sorted(depset(ctx.attr.sanitize + ["address", "undefined"]).to_list())
     flags = FUZZED + ["-fsanitize-ignorelist=" + libraries.path]
@@ -84,7 +84,7 @@ def _quoted(path):
     return "'./{}'".format(path.replace("'", "'\\''"))
 
 def _corpus_test(ctx):
-    # Given folders, and no runs of its own to make, libFuzzer runs each file in them once.
+    # With -runs=0, libFuzzer runs each file in the given folders once, and mutates nothing.
     folders = depset([file.short_path.rpartition("/")[0] for file in ctx.files.corpus]).to_list()
     words = [_quoted(ctx.executable.fuzzer.short_path), "-runs=0", "-timeout=25"]
     words += ['-artifact_prefix="$TEST_UNDECLARED_OUTPUTS_DIR/"'] + [_quoted(folder) for folder in folders]

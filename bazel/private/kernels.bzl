@@ -83,7 +83,7 @@ def debug_kernels(name, fuzz = [], fuzz_corpus = [], fuzz_allow_effects = False,
     _debug_kernels_rule(name = name, **kwargs)
     native.filegroup(name = name + ".dwp", srcs = [name], output_group = "dwp")
 
-    # A select() cannot name targets.
+    # A macro cannot read a select(), so ops given that way get no fuzzer targets.
     stock = kwargs["ops"] if type(kwargs.get("ops")) == "list" else []
     for op in depset(stock + fuzz).to_list():
         shared = ["dtypes", "visibility", "testonly"] + ([] if op in stock else SOURCE_ATTRS.keys())

@@ -34,7 +34,7 @@ def compile_unit(ctx, stem, description, sources, sanitizers, flags):
     arguments += include_flags() + KERNEL + sanitizer_flags(sanitizers) + flags
     run_helper(ctx, "prepare", arguments, [description] + sources, [prepared])
 
-    # The description is an input again, since it holds a digest of what Bazel cannot see.
+    # The description is an input here too: it has a digest of the files that Bazel does not track.
     inputs = [description, prepared, prelude] + sources + ctx.files._headers
     suffixes = [".o", ".dwo"] if "-gsplit-dwarf" in flags else [".o"]
     outputs = [ctx.actions.declare_file(stem + suffix) for suffix in suffixes]

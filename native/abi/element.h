@@ -8,7 +8,7 @@
 
 namespace tfndbg {
 
-// How the scan reads a dtype, if it can. Quantized types are read as their stored integers.
+// The scan's element type for a dtype, if it has one. Quantized types are read as plain integers.
 inline std::optional<Element> ElementOf(tensorflow::DataType dtype) {
   switch (dtype) {
     case tensorflow::DT_HALF:

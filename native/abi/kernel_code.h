@@ -15,8 +15,8 @@ inline void** ComputeSlot(tensorflow::OpKernel& kernel) {
                                   : VtableIndex(&tensorflow::OpKernel::Compute));
 }
 
-// The loader's own string for the library's path, or null if the address is not code. dladdr would
-// also search the wheel's symbols, which takes milliseconds.
+// The path of the library whose code holds `address`, or null. It is the loader's own string, so
+// pointers can be compared. dladdr would also search the wheel's symbols, which takes milliseconds.
 inline const char* LibraryOfCode(const void* address) {
   struct Query {
     uintptr_t address;

@@ -7,10 +7,11 @@
 
 namespace tfndbg {
 
-// With its prefix, a line fits one write to a pipe, and its record fits the smallest block.
+// Short enough that the line and its prefix fit in one atomic write to a pipe, and its record in
+// the ring's smallest block.
 constexpr size_t kLongestProbeText = 3000;
 
-// Records the line, and returns which node and step it belongs to, as the terminal shows that.
+// Records a probe's output. Returns the current node and step, as text for the terminal's prefix.
 using ProbeSink = std::string (*)(const std::string& place, const std::string& text);
 
 }  // namespace tfndbg

@@ -1,5 +1,5 @@
-// Gives each tensor a block of its exact size, so that ASAN sees its bounds, and refuses what is
-// oversized, as a full machine would.
+// Gives each tensor a block of its exact size, so that ASAN sees its bounds. Oversized requests
+// fail as if memory had run out.
 #ifndef TFNDBG_NATIVE_FUZZ_ALLOCATOR_H_
 #define TFNDBG_NATIVE_FUZZ_ALLOCATOR_H_
 

@@ -74,7 +74,8 @@ int LengthOf(const Values& values) {
          values.type_size() + values.shape_size() + values.tensor_size();
 }
 
-// Strides, windows and paddings: neutral, but for the two inner or the two last places.
+// A list like strides, ksize or paddings: all ones or all zeros, except that the spatial dimensions
+// of NHWC or NCHW may differ.
 void NewWindow(Values& values, int length, Random& random) {
   const int64_t neutral = random.Percent(75), inner = random.OneOf({neutral, neutral, neutral + 1});
   const int width = length < 8 ? 1 : 2, first = random.Percent(80) ? width : 2 * width;

@@ -1,4 +1,4 @@
-// Attributes within what the OpDef and a kernel's constraints allow.
+// Generates attribute values that the OpDef and the kernel's constraints allow.
 #ifndef TFNDBG_NATIVE_FUZZ_ATTRIBUTES_H_
 #define TFNDBG_NATIVE_FUZZ_ATTRIBUTES_H_
 
@@ -9,7 +9,7 @@ namespace tfndbg::fuzz {
 
 tf::NodeDef NewAttributes(const tf::OpDef& op, const Kernel& kernel, Random& random);
 void ChangeAttribute(const tf::OpDef& op, const Kernel& kernel, tf::NodeDef& node, Random& random);
-// Sets only what the kernel's registration demands.
+// Sets only the attributes that the kernel's registration constrains.
 void Constrain(const tf::OpDef& op, const Kernel& kernel, tf::NodeDef& node, Random& random);
 
 }  // namespace tfndbg::fuzz

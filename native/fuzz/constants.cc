@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_split.h"
 
-// The linker adds them, with spaces between.
+// The kernel's short string literals, separated by spaces. Generated at link time.
 extern "C" const char tfndbg_source_words[];
 
 namespace tfndbg::fuzz {
@@ -24,14 +24,14 @@ void NoteConstant(int64_t value) {
 
 }  // namespace
 
-// In the place of libFuzzer's own hooks, which keep only the last few comparisons.
+// These replace libFuzzer's own hooks, which keep only the last few comparisons.
 extern "C" void __wrap___sanitizer_cov_trace_const_cmp4(int32_t constant, int32_t) {
   NoteConstant(constant);
 }
 extern "C" void __wrap___sanitizer_cov_trace_const_cmp8(int64_t constant, int64_t) {
   NoteConstant(constant);
 }
-// `cases` holds their count, their width, and then the values.
+// `cases` holds the number of cases, their width in bits, and then their values.
 extern "C" void __wrap___sanitizer_cov_trace_switch(uint64_t, const uint64_t* cases) {
   for (uint64_t i = 0; i < cases[0]; ++i) NoteConstant(cases[2 + i]);
 }

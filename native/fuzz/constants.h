@@ -1,4 +1,4 @@
-// The constants in the kernel's code, which chance alone would take too long to hit.
+// Constants from the kernel's code, which random mutation would take too long to guess.
 #ifndef TFNDBG_NATIVE_FUZZ_CONSTANTS_H_
 #define TFNDBG_NATIVE_FUZZ_CONSTANTS_H_
 
@@ -8,9 +8,9 @@
 
 namespace tfndbg::fuzz {
 
-// One that the kernel has compared a value with so far.
+// A constant that the kernel has used in a comparison, or one next to it.
 int64_t ComparedConstant(Random& random);
-// A short string literal of its source files.
+// A short string literal from the kernel's source files.
 std::string SourceWord(Random& random);
 
 }  // namespace tfndbg::fuzz

@@ -12,28 +12,29 @@
 #include "native/fuzz/mutator.h"
 #include "native/fuzz/runner.h"
 
-// The linker adds it for each target. A driver names the op itself.
+// Generated at link time. Under `tfndbg fuzz` (the driver), the environment names the op instead.
 extern "C" const char tfndbg_fuzzed_op[];
 
 namespace tfndbg::fuzz {
 namespace {
 
 constexpr size_t kPoolSize = 256;
-// A call that allocates more would slow down all that descend from it.
+// A call that allocates more stays out of the corpus, since all its mutations would be slow.
 constexpr size_t kMostBytesInCorpus = 128 << 10;
 constexpr int kNotForCorpus = -1;
 
 Target* target;
 bool input_is_mutated = false;
-// Calls that the kernel accepted. Most of a corpus is there for a check that it fails.
+// Calls that the kernel accepted. Kept apart, since most corpus entries only reach an input check.
 std::vector<std::string>& pool = *new std::vector<std::string>;
-// Getting past a check counts as coverage also where the check is in the wheel's own code.
+// Each distinct Status counts as coverage, so passing an input check is progress even when the
+// check is in the wheel's uninstrumented code.
 __attribute__((used, section("__libfuzzer_extra_counters"))) uint8_t statuses[1024];
 
 void CountStatus(const absl::Status& status) {
   uint32_t hash = status.raw_code();
   for (const char letter : status.message().substr(0, 24)) {
-    // What follows may quote the input.
+    // The rest of the message may quote the input.
     if (!absl::ascii_isalpha(letter) && letter != ' ' && letter != '_') break;
     hash = hash * 31 + letter;
   }
@@ -54,12 +55,12 @@ std::optional<Call> Next(absl::string_view entry, Random& random) {
   return call;
 }
 
-// Each rejected input would log one.
+// Every rejected input would log a warning.
 void SilenceWarnings() {
   setenv("TF_CPP_MIN_LOG_LEVEL", "3", 1);
 #if !__has_include("tsl/platform/default/logging.h")
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
-  // Naming the frames of a failed CHECK takes ten times as long as a restart.
+  // Symbolizing the stack of a failed CHECK takes ten times as long as a restart.
   absl::log_internal::SetMaxFramesInLogStackTrace(0);
 #endif
 }
@@ -122,7 +123,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return 0;
 }
 
-// The same reasons as in tfnative_dbg/kernels/sanitizers.py, and a bound on memory.
+// tfnative_dbg/kernels/sanitizers.py explains most of these. The others limit memory use.
 extern "C" const char* __asan_default_options() {
   return "detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=32:"
          "alloc_dealloc_mismatch=0:new_delete_type_mismatch=0:detect_container_overflow=0:"

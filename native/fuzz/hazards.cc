@@ -36,7 +36,7 @@ bool Hazards::AreWorthIt(Random& random) const {
   uint64_t odds = 1;
   for (const uint16_t trait : traits_) {
     const auto [deaths, returns] = progress().traits[trait];
-    // The odds against grow with the deaths, and shrink with the calls that went well.
+    // The more often a trait crashed, and the less often it returned, the rarer it is tried.
     odds =
         std::max(odds, 4 * deaths * deaths * deaths / (1 + deaths + returns) / (1 + returns / 8));
   }

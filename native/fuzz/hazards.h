@@ -12,7 +12,7 @@ class Hazards {
  public:
   explicit Hazards(const Call& call);
 
-  // A call counts as a death until it has returned.
+  // Counts the call as a crash in advance, since a crash runs no more code. Survived undoes that.
   void Starting() const;
   void Survived() const;
   bool AreWorthIt(Random& random) const;

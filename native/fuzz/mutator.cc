@@ -12,7 +12,7 @@ void Reshape(tf::Tensor& tensor, const Dims& dims, Random& random) {
   if (dims != DimsOf(tensor)) tensor = Converted(tensor, tensor.dtype(), dims, random);
 }
 
-// Each argument keeps its tensors as far as the new node's types and list lengths let it.
+// Switches the call to `node`, and adapts its inputs to that node's dtypes and list lengths.
 void MoveTo(Call& call, std::shared_ptr<Node> node, const tf::OpDef& op, Random& random) {
   if (!node) return;
   if (node->input_types != call.node->input_types) {
@@ -38,7 +38,8 @@ void MoveTo(Call& call, std::shared_ptr<Node> node, const tf::OpDef& op, Random&
   call.node = std::move(node);
 }
 
-// Equal dimensions are likely to be the same one, in all inputs or at one place in each.
+// Dimensions of equal size probably have to match, so they are changed together: here wherever the
+// size occurs, and in ChangeAxisTogether along one axis of each input.
 void ChangeDimTogether(Call& call, int64_t from, int64_t to, int percent, Random& random) {
   const bool in_values = percent == 100 || random.Percent(50);
   for (tf::Tensor& tensor : call.inputs) {
@@ -55,7 +56,7 @@ void ChangeAxisTogether(Call& call, const Dims& like, Random& random) {
   const bool from_end = random.Percent(50);
   for (tf::Tensor& tensor : call.inputs) {
     Dims dims = DimsOf(tensor);
-    // Wraps around for a tensor that has no such axis.
+    // For a tensor without this axis, the index wraps around and fails the test below.
     const size_t place = from_end ? axis + dims.size() - like.size() : axis;
     if (place < dims.size() && dims[place] == like[axis]) dims[place] = to;
     Reshape(tensor, dims, random);
@@ -136,7 +137,7 @@ void MutateOnce(Call& call, Target& target, Random& random) {
 std::optional<Call> NewCall(Target& target, Random& random) {
   Call call = {target.NodeFor(NewAttributes(*target.op(), random.Among(target.kernels()), random))};
   if (!call.node) return std::nullopt;
-  // Any input can be the one that the others are shaped after.
+  // Any input may be generated first. The shapes of the others are derived from it.
   const int count = call.node->input_types.size(),
             first = random.Percent(60) ? 0 : random.Below(count);
   for (int i = 0; i < count; ++i) {

@@ -1,4 +1,4 @@
-// Changes a call in ways that mostly keep it valid, and that now and then just break it.
+// Mutates calls. Most mutations keep a call valid, and some make it slightly invalid.
 #ifndef TFNDBG_NATIVE_FUZZ_MUTATOR_H_
 #define TFNDBG_NATIVE_FUZZ_MUTATOR_H_
 
@@ -7,7 +7,7 @@
 
 namespace tfndbg::fuzz {
 
-// Empty if the attributes that it drew suit no kernel.
+// Empty if no kernel matches the randomly chosen attributes.
 std::optional<Call> NewCall(Target& target, Random& random);
 void Mutate(Call& call, Target& target, Random& random);
 

@@ -32,7 +32,7 @@ Progress* MapProgress() {
   return static_cast<Progress*>(mapped);
 }
 
-// Words that end in a zero byte, up to an empty one: a log's path, then libFuzzer's arguments.
+// Zero-terminated strings, ending with an empty one: the log's path, then libFuzzer's arguments.
 std::vector<char*> ReadRequest() {
   std::vector<char*> words;
   for (std::string word; std::getline(std::cin, word, '\0') && !word.empty();) {
@@ -80,7 +80,7 @@ void ServeDriver(int* argc, char*** argv) {
   _exit(0);
 }
 
-// Under a driver UBSAN goes on after a report, since an overflow would hide what it leads to.
+// Under a driver, UBSAN continues after a report. Stopping at an overflow would hide its effects.
 extern "C" void __ubsan_on_report() {
   if (!HasDriver()) return;
   const absl::string_view input(reinterpret_cast<char*>(progress().input), progress().size);

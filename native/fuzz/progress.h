@@ -1,4 +1,5 @@
-// What `tfndbg fuzz` and a fuzzing process share. tfnative_dbg/fuzz/server.py has the same layout.
+// Memory shared between `tfndbg fuzz` (the driver) and a fuzzing process.
+// tfnative_dbg/fuzz/server.py mirrors this layout.
 #ifndef TFNDBG_NATIVE_FUZZ_PROGRESS_H_
 #define TFNDBG_NATIVE_FUZZ_PROGRESS_H_
 
@@ -10,12 +11,12 @@ struct Progress {
   // The driver writes these two.
   volatile uint64_t most_inputs = UINT64_MAX;
   volatile uint64_t caution = 0;
-  // Of the mutator's inputs. Reading the corpus again after a crash does not count.
+  // Only mutated inputs are counted, not the corpus that is reread after a crash.
   volatile uint64_t inputs = 0, accepted = 0, oversized = 0;
   // Odd during a call.
   volatile uint64_t heartbeat = 0;
   volatile uint64_t allocation_failed = 0;
-  // The current input, which so outlives any death.
+  // The current input, kept here so that the driver can read it after a crash.
   volatile uint64_t size = 0;
   uint8_t input[1 << 20];
   // For hazards.h.
@@ -28,8 +29,8 @@ struct Progress {
 Progress& progress();
 bool HasDriver();
 
-// With a driver, this process then only forks a child for each request, and returns in those with
-// the request's arguments. So going on after a crash does not take loading TensorFlow again.
+// With a driver, turns this process into a fork server. It returns only in each child, with that
+// request's arguments. Restarting after a crash then does not have to load TensorFlow again.
 void ServeDriver(int* argc, char*** argv);
 
 }  // namespace tfndbg::fuzz

@@ -1,4 +1,4 @@
-// The mutator's only source of chance, so that libFuzzer's seed decides a whole run.
+// The mutator's only source of randomness, so that libFuzzer's seed decides a whole run.
 #ifndef TFNDBG_NATIVE_FUZZ_RANDOM_H_
 #define TFNDBG_NATIVE_FUZZ_RANDOM_H_
 
@@ -19,7 +19,7 @@ class Random {
   int64_t Below(int64_t limit) { return limit > 1 ? engine_() % limit : 0; }
   int64_t Between(int64_t low, int64_t high) { return low + Below(high - low + 1); }
   bool Percent(int chance) { return Below(100) < chance; }
-  // For huge values, which get rarer as they cost the run time in timeouts and repeated crashes.
+  // Whether to try a huge value, which risks a timeout or a repeated crash. Rarer with `caution`.
   bool Dares(int chance) { return Percent(chance) && Below(1 + caution_) == 0; }
 
   template <typename Items>

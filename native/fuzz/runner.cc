@@ -30,7 +30,7 @@ absl::Status Construct(Node& node) {
   std::shared_ptr<const tf::NodeProperties> properties;
   TF_RETURN_IF_ERROR(tf::NodeProperties::CreateFromNodeDef(node.definition,
                                                            tf::OpRegistry::Global(), &properties));
-  // On a CPU the two kinds of memory are one.
+  // On a CPU, DEVICE_MEMORY and HOST_MEMORY are the same.
   const tf::MemoryTypeVector inputs(node.input_types.size(), tf::DEVICE_MEMORY);
   const tf::MemoryTypeVector outputs(node.output_types.size(), tf::DEVICE_MEMORY);
   absl::Status status;
@@ -44,7 +44,7 @@ absl::Status Construct(Node& node) {
 
 absl::Status Compute(tf::OpKernel& kernel, const std::vector<tf::Tensor>& inputs) {
   static std::function<void(std::function<void()>)> run_inline = [](auto work) { work(); };
-  // As in eager code, the caller keeps its own references, so no input becomes an output.
+  // As in eager code, the caller keeps its own references, so no input buffer is forwarded.
   absl::InlinedVector<tf::Tensor, 8> held(inputs.begin(), inputs.end());
   absl::InlinedVector<tf::TensorValue, 8> values;
   for (tf::Tensor& tensor : held) values.emplace_back(&tensor);

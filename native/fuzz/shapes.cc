@@ -12,7 +12,7 @@ Dims DimsOf(const tf::Tensor& tensor) {
 
 tf::TensorShape ShapeOf(Dims dims) {
   dims.resize(std::min<size_t>(dims.size(), kHighestRank));
-  // TensorShape multiplies from the left, so a late zero does not save it from an overflow.
+  // TensorShape multiplies from the left, so it can overflow before it reaches a zero dimension.
   const double limit = absl::c_linear_search(dims, 0) ? 0x1p62 : kMostElements;
   const auto product = [&] {
     return absl::c_accumulate(dims, 1.0,
@@ -31,14 +31,14 @@ int64_t AnyDim(Random& random) {
   if (const int64_t size = ComparedConstant(random);
       size > 0 && size <= kMostElements && random.Percent(10))
     return size;
-  // Around the widths of packets and the lengths of unrolled loops.
+  // Sizes near Eigen's packet widths and the lengths of unrolled loops.
   return random.Percent(70) ? random.Between(5, 10) : random.OneOf({16, 17, 33, 64, 129, 300});
 }
 
 Dims AnyDims(Random& random) {
   const int rank = random.Percent(3) ? random.Between(6, kHighestRank)
                                      : random.OneOf({0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 4, 5});
-  // Equal dimensions meet most demands at once. Later mutations set them apart.
+  // Equal dimensions pass most shape checks. Later mutations make them differ.
   Dims dims(rank, random.Between(1, rank > 3 ? 2 : 4));
   if (random.Percent(40)) absl::c_generate(dims, [&] { return AnyDim(random); });
   return dims;

@@ -16,7 +16,7 @@ constexpr int kHighestRank = 9;
 constexpr int64_t kMostElements = 2048;
 
 Dims DimsOf(const tf::Tensor& tensor);
-// Cuts the largest dimensions down to a tensor that is quick to make. An empty one can stay huge.
+// Shrinks the largest dimensions until the tensor is cheap. An empty tensor may keep huge ones.
 tf::TensorShape ShapeOf(Dims dims);
 
 int64_t AnyDim(Random& random);

@@ -35,7 +35,7 @@ struct Call {
   std::vector<tf::Tensor> inputs;
 };
 
-// Not resources, variants or references.
+// False for resources, variants and references.
 bool CanMake(tf::DataType type);
 
 class Target {
@@ -46,7 +46,7 @@ class Target {
   const tf::OpDef* op() const { return op_; }
   const std::vector<Kernel>& kernels() const { return kernels_; }
 
-  // Null for a definition that is invalid, or for another kernel.
+  // Null if the definition is invalid, or matches none of the rebuilt kernels.
   std::shared_ptr<Node> NodeFor(const tf::NodeDef& definition);
 
   // A corpus entry is an AttrValue.ListValue: the NodeDef in `s`, and the inputs in `tensor`.

@@ -11,7 +11,7 @@ namespace tfndbg::fuzz {
 namespace {
 
 constexpr size_t kLongestText = 64;
-// A start for the small languages that strings hold.
+// Seeds for the formats that ops parse from strings.
 constexpr const char* kTexts[] = {
     "",          "a",         "b",
     "ab",        "a b",       " ",
@@ -111,7 +111,7 @@ std::vector<int64_t> Integers(int64_t count, absl::Span<const tf::Tensor> others
       fill([&](int64_t) { return random.Below(limit); });
       absl::c_sort(values);
       break;
-    // A window, and the splits of a ragged tensor.
+    // Values like a pooling window, or like a ragged tensor's row splits.
     case 8:
       fill([&](int64_t i) { return i == 0 || i == count - 1 ? 1 : limit; });
       if (count > 1 && random.Percent(50)) fill([&](int64_t i) { return i * limit / (count - 1); });

@@ -22,7 +22,7 @@ tf::Tensor NewTensor(tf::DataType type, const Dims& dims, absl::Span<const tf::T
 // Stretches the values over the new shape, which keeps their range and their order.
 tf::Tensor Converted(const tf::Tensor& tensor, tf::DataType type, const Dims& dims, Random& random);
 void ChangeElement(tf::Tensor& tensor, Random& random);
-// Only in a tensor that is small enough to be a size or a shape.
+// Replaces `from` with `to`, but only in a tensor small enough to be a size or a shape.
 void ReplaceSize(tf::Tensor& tensor, int64_t from, int64_t to);
 
 }  // namespace tfndbg::fuzz

@@ -4,7 +4,7 @@
 
 namespace tfndbg {
 
-// Each is scan.cc, compiled with other flags.
+// scan.cc, compiled once for each instruction set.
 extern const Scanner scanner_avx512, scanner_avx2, scanner_baseline;
 
 const Scanner* const* SupportedScanners() {

@@ -1,4 +1,4 @@
-// Counts and moments of a buffer of numbers. Knows neither TensorFlow nor Python.
+// Counts and moments of a buffer of numbers. Depends on neither TensorFlow nor Python.
 #ifndef TFNDBG_NATIVE_HEALTH_HEALTH_H_
 #define TFNDBG_NATIVE_HEALTH_HEALTH_H_
 

@@ -10,7 +10,7 @@ namespace tfndbg {
 namespace {
 
 constexpr size_t kVectorBytes = SCAN_VECTOR_BYTES;
-// Fits the first-level cache, for a second pass, and bounds the rounding error of a chunk's sums.
+// Small enough to stay in the L1 cache for a second pass, and to bound the sums' rounding error.
 constexpr size_t kChunk = 2048;
 constexpr size_t kPrefetchBytes = 4096;
 constexpr double kInf = __builtin_inf();
@@ -44,8 +44,8 @@ class IeeeArithmetic {
   const unsigned saved_;
 };
 
-// Sums are of distances from a pivot, one of the chunk's own values: a large common offset then
-// cancels before it is squared.
+// The sums are over (value - pivot), where the pivot is one of the chunk's values. A large common
+// offset then cancels before it is squared.
 struct ChunkSums {
   int64_t nan, neg_inf, pos_inf, negative, zero;
   double min, max;
@@ -65,7 +65,7 @@ ChunkSums SumChunk(const T* values, size_t count, T pivot) {
   V min = pivot, max = pivot;
   Mask negative = 0, zero = 0, nan = 0, neg_inf = 0, pos_inf = 0;
   Doubles sum[kHalves] = {}, squares[kHalves] = {};
-  // AVX-512 adds under a mask in one instruction, which the compiler uses only for an unknown step.
+  // AVX-512 has a masked add, but the compiler emits it only if the increment is not a constant.
   const Mask one = kVectorBytes == 64 ? Opaque(1) : 1;
   auto tally = [&](Mask & counts, Mask holds) __attribute__((always_inline)) {
     counts = holds ? counts + one : counts;
@@ -129,7 +129,7 @@ ChunkSums SumChunk(const T* values, size_t count, T pivot) {
   return sums;
 }
 
-// Adds chunks up by Chan's update, in long double: its range holds any square of a double.
+// Merges chunks with Chan's parallel variance formula. A long double holds any double's square.
 class Totals {
  public:
   template <typename T>
@@ -141,7 +141,8 @@ class Totals {
     if (count == 0) return;
     const T pivot = *values;
 
-    // Hope for finite values, unless the chunk before had others. One that is not spoils the sums.
+    // Try the fast path for finite values, unless the previous chunk had a NaN or an infinity. Such
+    // a value makes the sums non-finite, and the chunk is then scanned again with masking.
     ChunkSums sums;
     if (!masked_) sums = SumChunk<false>(values, count, pivot);
     if (masked_ || !__builtin_isfinite(sums.squares)) sums = SumChunk<true>(values, count, pivot);

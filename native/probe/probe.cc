@@ -89,7 +89,7 @@ std::string Formatted(std::string_view format, std::initializer_list<std::string
   return text;
 }
 
-// A tensor's strings are data. They must not start a line, or steer the terminal.
+// Escapes control characters, so that a tensor's strings cannot add lines or terminal commands.
 std::string OneLine(const std::string& text) {
   std::string line;
   for (const unsigned char c : text) {

@@ -1,5 +1,5 @@
-// How a probe prints a value. TensorFlow's types are told by their members and not included, so
-// that a probe can stand in any of its headers.
+// How a probe prints a value. TensorFlow's types are detected by their members, without including
+// their headers, so that a probe can be placed in any of those headers.
 #ifndef TFNDBG_NATIVE_PROBE_VALUES_H_
 #define TFNDBG_NATIVE_PROBE_VALUES_H_
 
@@ -33,7 +33,7 @@ struct ProbeSite {
 
 // Counts a firing against the limit, if there is one. A true result must be followed by Emit.
 bool Admit(ProbeSite& site, int64_t first, int64_t every);
-// Puts the values in the place of each "{}", and sends the line to the terminal and the recording.
+// Replaces each "{}" with a value, and sends the line to the terminal and the recording.
 void Emit(const ProbeSite& site, std::string_view format,
           std::initializer_list<std::string> values);
 
@@ -134,7 +134,7 @@ std::string Show(const T& value) {
   } else if constexpr (std::is_null_pointer_v<T>) {
     return "null";
   } else if constexpr (std::is_pointer_v<T>) {
-    // Any other pointer may well be one that must not be followed.
+    // Only Tensor* and char* are dereferenced, since any other pointer may be invalid.
     using Pointee = std::remove_cv_t<std::remove_pointer_t<T>>;
     if (!value) return "null";
     if constexpr (std::is_same_v<Pointee, tensorflow::Tensor>) return ShowTensor(*value);

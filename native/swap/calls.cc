@@ -13,7 +13,7 @@ namespace {
 namespace tf = ::tensorflow;
 using Done = tf::AsyncOpKernel::DoneCallback;
 
-// A list that only grows, so that kernels read it without a lock. A class can serve several ops.
+// An append-only list, so kernels read it without a lock. One kernel class can serve several ops.
 struct Counter {
   void** vtable;
   std::string op;

@@ -8,8 +8,8 @@
 
 namespace tfndbg {
 
-// Starts counting for the kernel's class and op. Returns false if its code is the wheel's after
-// all, as where a header declares the class an `extern template`. Not thread-safe.
+// Starts counting calls for the kernel's class and op. Returns false if the kernel still runs the
+// wheel's code, as when a header declares its class `extern template`. Not thread-safe.
 bool CountCallsOf(tensorflow::OpKernel& kernel);
 
 uint64_t CallsOf(const char* op);

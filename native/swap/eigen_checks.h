@@ -1,4 +1,4 @@
-// Turns on Eigen's assertions while NDEBUG, on which the wheel's layouts depend, stays defined.
+// Turns on Eigen's assertions without undefining NDEBUG, which the wheel's class layouts depend on.
 #ifndef TFNDBG_NATIVE_SWAP_EIGEN_CHECKS_H_
 #define TFNDBG_NATIVE_SWAP_EIGEN_CHECKS_H_
 
@@ -7,7 +7,7 @@
 #define TFNDBG_TEXT_OF(text) #text
 #define TFNDBG_LINE_OF(line) TFNDBG_TEXT_OF(line)
 
-// UBSAN, which checks __builtin_unreachable, then prints the stack and ends the process.
+// A failed assertion reaches __builtin_unreachable, so UBSAN prints the stack and ends the process.
 #define EIGEN_INTERNAL_DEBUGGING
 #define eigen_assert(...)                                                         \
   ((__VA_ARGS__) ? void()                                                         \

@@ -1,4 +1,4 @@
-// Comes before a file of TensorFlow's source, of which the process already has the stock copy.
+// Included before a file of TensorFlow's source, whose stock build is already in the process.
 #ifndef TFNDBG_NATIVE_SWAP_SECOND_COPY_H_
 #define TFNDBG_NATIVE_SWAP_SECOND_COPY_H_
 
@@ -8,7 +8,7 @@
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/variant_op_registry.h"
 
-// The stock copy has made these registrations, and a second one would abort.
+// The stock build has already made these registrations, and repeating one would abort.
 #undef REGISTER_INPUT_COLOCATION_EXEMPTION
 #define REGISTER_INPUT_COLOCATION_EXEMPTION(...)
 #undef REGISTER_UNARY_VARIANT_DECODE_FUNCTION
@@ -22,7 +22,8 @@
 
 namespace tfndbg {
 
-// Reads a registration's text. TFNDBG_SKIPPED_TYPES is a string such as " half tstring ".
+// False if the registration's text has a TypeConstraint on one of TFNDBG_SKIPPED_TYPES, which is a
+// string such as " half tstring ".
 constexpr bool IsWanted(std::string_view builder) {
   constexpr std::string_view kConstraint = "TypeConstraint<", kSkipped = TFNDBG_SKIPPED_TYPES;
   for (size_t start = 0; (start = builder.find(kConstraint, start)) != builder.npos; ++start) {
@@ -36,7 +37,8 @@ constexpr bool IsWanted(std::string_view builder) {
   return true;
 }
 
-// A kernel's code is compiled only where it is constructed, so skipping that saves most of a build.
+// A kernel template is instantiated only where it is constructed, so skipping unwanted
+// registrations saves most of the compile time.
 template <bool kWanted, typename Kernel>
 bool RegisterIf(const tensorflow::KernelDef* definition, const char* class_name) {
   if constexpr (kWanted) {

@@ -13,8 +13,8 @@ namespace tfndbg {
 namespace tf = ::tensorflow;
 using Factory = tf::kernel_factory::OpKernelFactory;
 
-// TFNDBG_REGISTRAR is the mangled name of OpKernelRegistrar::InitInternal, in which every
-// REGISTER_KERNEL_BUILDER ends. The library is linked with --wrap for it.
+// TFNDBG_REGISTRAR is the mangled name of OpKernelRegistrar::InitInternal, which every
+// REGISTER_KERNEL_BUILDER calls. The library is linked with --wrap for it.
 void RealRegister(void* registrar, const tf::KernelDef* definition, absl::string_view class_name,
                   std::unique_ptr<Factory> factory) asm("__real_" TFNDBG_REGISTRAR);
 void WrappedRegister(void* registrar, const tf::KernelDef* definition, absl::string_view class_name,
@@ -39,8 +39,8 @@ Library& ThisLibrary() {
   return *library;
 }
 
-// Has no fields, so that any factory can be turned into one by its vtable pointer alone. That
-// reaches the copies of the registry that some releases keep for each thread.
+// Has no fields, so a stock factory becomes a Redirect by overwriting its vtable pointer. Changing
+// the factory in place also reaches the per-thread copies of the registry that some releases keep.
 struct Redirect final : Factory {
   tf::OpKernel* Create(tf::OpKernelConstruction* construction) override {
     Library& library = ThisLibrary();
@@ -73,7 +73,7 @@ void WrappedRegister(void*, const tf::KernelDef* definition, absl::string_view c
   delete definition;
 }
 
-// Null past the last offer.
+// The serialized KernelDef of an offer, or null past the last one.
 extern "C" const char* tfndbg_offer(size_t index, size_t* size) {
   const auto& offers = ThisLibrary().offers;
   if (index >= offers.size()) return nullptr;
@@ -81,7 +81,7 @@ extern "C" const char* tfndbg_offer(size_t index, size_t* size) {
   return offers[index].definition.data();
 }
 
-// Writing the factory's first word back undoes this.
+// Makes `factory` create the offered kernel. To undo it, restore the factory's vtable pointer.
 extern "C" void tfndbg_redirect(size_t index, Factory* factory) {
   static const auto* const model = new Redirect;
   Library& library = ThisLibrary();
@@ -90,8 +90,8 @@ extern "C" void tfndbg_redirect(size_t index, Factory* factory) {
   __atomic_store_n(reinterpret_cast<void***>(factory), VtableOf(model), __ATOMIC_RELEASE);
 }
 
-// For a kernel that the process lacks. Its priority is lowered: if the script then loads its own
-// build of the op, two equal registrations would make the op unusable.
+// Registers a kernel that the process lacks. Its priority is lowered: if the script then loads its
+// own build of the op, two equal registrations would make the op unusable.
 extern "C" void tfndbg_register(size_t index) {
   const Offer& offer = ThisLibrary().offers[index];
   auto* definition = new tf::KernelDef;
@@ -102,7 +102,7 @@ extern "C" void tfndbg_register(size_t index) {
   RealRegister(nullptr, definition, offer.class_name, std::move(factory));
 }
 
-// How many kernels of this offer were made that run this library's code.
+// How many kernels created from this offer run this library's code.
 extern "C" int tfndbg_kernels_made(size_t index) { return ThisLibrary().offers[index].made; }
 
 extern "C" uint64_t tfndbg_calls(const char* op) { return CallsOf(op); }

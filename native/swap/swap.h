@@ -1,5 +1,5 @@
-// A rebuilt library registers nothing as it loads. It offers its kernels, and Python puts them in
-// place through the C functions of swap.cc.
+// A rebuilt library registers no kernels when it loads. It only lists them, as "offers", and Python
+// swaps them in through the C functions of swap.cc.
 #ifndef TFNDBG_NATIVE_SWAP_SWAP_H_
 #define TFNDBG_NATIVE_SWAP_SWAP_H_
 
@@ -12,7 +12,7 @@ namespace tfndbg {
 
 using CreateKernel = std::function<tensorflow::OpKernel*(tensorflow::OpKernelConstruction*)>;
 
-// `definition` is a serialized KernelDef. Returns true, to initialize a static.
+// `definition` is a serialized KernelDef. Returns true, so that it can initialize a static.
 bool OfferKernel(std::string definition, std::string class_name, CreateKernel create);
 
 void ForEachOffer(

@@ -1,4 +1,4 @@
-// Comes before any other header. Under ASAN, Abseil and protobuf would change their layouts and
+// Must be included first. Under ASAN, Abseil and protobuf would otherwise change their layouts and
 // poison memory that the wheel's own code then uses.
 #ifndef TFNDBG_NATIVE_SWAP_WHEEL_LAYOUT_H_
 #define TFNDBG_NATIVE_SWAP_WHEEL_LAYOUT_H_

@@ -1,6 +1,6 @@
-// What a streaming watch shares with the process that sends for it. No Python runs in between, so a
-// thread can be held whether or not it has the GIL. tfnative_dbg/live/control.py has the same
-// layout.
+// Memory shared between a streaming watch and its sender process. No Python runs in the job to read
+// it, so a thread can be paused even while it holds the GIL. tfnative_dbg/stream/control.py mirrors
+// this layout.
 #ifndef TFNDBG_NATIVE_HOOK_STEPPING_CONTROL_H_
 #define TFNDBG_NATIVE_HOOK_STEPPING_CONTROL_H_
 
@@ -10,30 +10,30 @@ namespace tfndbg {
 
 enum class Measure : uint64_t { kNone, kNan, kInf, kNonFinite, kMin, kMax, kMean, kDeviation };
 
-// Where to stop next: after the first kernel that meets all of this.
+// The job stops after the first kernel that matches all of these fields.
 struct StopCondition {
-  uint64_t stops;  // zero to run on
-  int64_t steps;   // that have to begin first
+  uint64_t stops;  // zero means do not stop
+  int64_t steps;   // how many steps must begin first
   Measure measure;
   uint64_t above;
   double bound;
-  uint32_t nodes[256];  // up to a zero
-  char patterns[4096];  // for names and ops, each ending in a zero byte; none for any kernel
+  uint32_t nodes[256];  // node ids, ending at the first zero
+  char patterns[4096];  // zero-terminated globs of nodes and ops; empty matches any kernel
 };
 
 constexpr int kStopTensors = 64;
-// Each spooled tensor counts as at least this much, which bounds their number.
+// Each spooled tensor counts as at least this many bytes, which bounds the number of files.
 constexpr uint64_t kLeastSpooledBytes = 32 << 10;
 
 struct Control {
-  // The sender writes these. The condition in force is at serial % 2.
+  // The sender writes these. The current condition is conditions[serial % 2].
   uint64_t heartbeat_ns, released_bytes, serial;
-  uint64_t wanted;  // a bit for each of the stop's tensors whose value is asked for
+  uint64_t wanted;  // bit i asks for the value of tensors[i]
   StopCondition conditions[2];
 
   // The job writes these.
   uint64_t spooled_bytes, dropped_values;
-  uint64_t stopped_serial;  // of the condition that a thread has stopped for, or zero
+  uint64_t stopped_serial;  // serial of the condition that stopped a thread, or zero
   uint64_t tensor_count;
   CallRecord call;
   TensorRecord tensors[kStopTensors];

@@ -10,7 +10,7 @@ namespace {
 
 // A tensor that is alone in the queue may exceed this.
 constexpr uint64_t kQueueBytes = 256 << 20;
-// In the condition of Element. NumPy has no bfloat16.
+// In the order of Element. NumPy has no bfloat16.
 constexpr const char* kDescriptions[] = {"<f2", "|V2", "<f4", "<f8", "<c8", "<c16", "|i1", "<i2",
                                          "<i4", "<i8", "|u1", "<u2", "<u4", "<u8",  "|b1"};
 

@@ -1,4 +1,4 @@
-// Whole tensors that wait for the sender, as .npy files.
+// A queue of .npy files that hands tensor values to the sender process.
 #ifndef TFNDBG_NATIVE_HOOK_STEPPING_SPOOL_H_
 #define TFNDBG_NATIVE_HOOK_STEPPING_SPOOL_H_
 
@@ -14,7 +14,7 @@ class Spool {
  public:
   Spool(const std::string& folder, Control& control) : folder_(folder), control_(control) {}
 
-  // Counts the tensor as dropped if the queue is full, unless somebody `waits` for it.
+  // If the queue is full, drops the tensor and counts that, unless the server `waits` for it.
   void Add(const KernelTensor& tensor, const TensorRecord& record, bool waits = false);
 
  private:

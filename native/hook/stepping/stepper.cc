@@ -19,7 +19,7 @@ std::atomic<bool> stopped = false;
 
 void Doze() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
 
-// Python acts on Ctrl-C only once the op has returned, so it has to end a stop.
+// Python handles Ctrl-C only after the op returns, so SIGINT itself must release a stopped thread.
 class Interruption {
  public:
   Interruption() {
@@ -55,7 +55,7 @@ double Measured(Measure measure, const Health& health) {
   return measure == Measure::kMean ? health.mean : std::sqrt(health.variance);
 }
 
-// What carries values in and out of a function is no kernel of the user's.
+// Arguments, results and eager constants are not ops that the user wrote, so a step skips them.
 bool IsPlumbing(const Node& node) {
   const Kind kind = node.traits.kind;
   return kind == Kind::kArgument || kind == Kind::kResult || kind == Kind::kConstant;
@@ -112,7 +112,7 @@ bool Stepper::SenderIsAlive() const {
   return MonotonicNanoseconds() - int64_t(Load(control_.heartbeat_ns)) < kSilenceNanoseconds;
 }
 
-// Returns whether the call meets the condition.
+// Writes the call and its tensors to the control file. Returns whether it meets the condition.
 bool Stepper::Describe(const Call& call, const Node& node, const CallKey& key) {
   bool met = WantsAnyCall();
   control_.call = {0, key};

@@ -1,4 +1,4 @@
-// Holds the program where the debug server has ordered it to stop.
+// Pauses the job after a kernel that meets the debug server's stop condition.
 #ifndef TFNDBG_NATIVE_HOOK_STEPPING_STEPPER_H_
 #define TFNDBG_NATIVE_HOOK_STEPPING_STEPPER_H_
 
@@ -9,26 +9,26 @@
 
 namespace tfndbg {
 
-// A stopped thread keeps it alive, since the watch may end meanwhile.
+// A stopped thread shares ownership of it, since the watch may end during the pause.
 class Stepper {
  public:
-  // `folder` is where the sender looks.
+  // `folder` holds the control file and the spool, and is shared with the sender.
   Stepper(const std::string& folder, Journal& journal);
 
   Spool& spool() { return spool_; }
   void CountStep();
 
-  // Quick looks, without a lock. StopIfConditionMet has the last word.
+  // Lock-free pre-checks. StopIfConditionMet checks again under the lock.
   bool armed() const { return condition().stops; }
   bool WantsHealth() const { return armed() && condition().measure >= Measure::kMin; }
   bool WantsKernel(const Call& call, const Node& node) const;
   bool WantsTensor(const TensorRecord& record) const;
   bool WantsAnyCall() const { return condition().measure == Measure::kNone; }
 
-  // After the kernel. Returns at the next condition or Ctrl-C, or once the sender or the watch is
-  // gone.
+  // Called after the kernel. If the condition is met, blocks until a new one is set, Ctrl-C is
+  // pressed, or the sender or the watch ends.
   void StopIfConditionMet(const Call& call, const Node& node, const CallKey& key);
-  // From here on it touches neither the watch's nodes nor its journal.
+  // After this, the stepper touches neither the watch's nodes nor its journal.
   void Close();
 
  private:
@@ -49,7 +49,7 @@ class Stepper {
   std::atomic<int64_t> steps_ = 0;
 };
 
-// For every other thread, before its next kernel.
+// Called before each kernel. Blocks while another thread is stopped.
 void WaitWhileStopped();
 
 }  // namespace tfndbg

@@ -24,8 +24,8 @@
     TFNDBG_INTERNAL_PROBE(tfndbg_site, condition, first, every, __VA_ARGS__); \
   } while (false)
 
-// An expression, so that it fits where no statement does. Kernels are not optimised, so the way
-// past a probe that does not fire has no call in it, and no locked instruction.
+// An expression, so that it can go where a statement cannot. Kernels are built at -O0, so a probe
+// that does not fire must make no call and run no locked instruction.
 #define TFNDBG_INTERNAL_PROBE(site, condition, first, every, ...)                        \
   (!__builtin_is_constant_evaluated() && ((first) <= 0 || !site.spent) && (condition) && \
            ((every) <= 1 || --site.skip < 0) && ::tfndbg::Admit(site, first, every)      \
