@@ -3,7 +3,11 @@ package(default_visibility = ["//visibility:public"])
 exports_files([
     "fuzz/exports.lds",
     "fuzz/libraries.txt",
+    "health/dispatch.cc",
     "health/scan.cc",
+    "hook/nonfinite/bad_buffers.cc",
+    "hook/watch/op_table.cc",
+    "hook/watch/snapshots.cc",
     "swap/exports.lds",
     "swap/prelude.h",
 ])
@@ -24,6 +28,11 @@ filegroup(
 filegroup(
     name = "harness_headers",
     srcs = glob(["fuzz/*.h"]),
+)
+
+filegroup(
+    name = "recorder",
+    srcs = glob(["recorder/*.cc"]),
 )
 
 # For the hooks module.

@@ -30,9 +30,22 @@ def workspace(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def demo():
-    yield run(ROOT / "scripts/demo").stdout
+def checkout():
+    """Its tests share a server, and so must stay in one file."""
+    yield ROOT
     run(BAZEL, "shutdown", cwd=ROOT)
+
+
+@pytest.fixture(scope="module")
+def demo(checkout):
+    return run(checkout / "scripts/demo").stdout
+
+
+def test_native_unit_tests_pass(checkout):
+    command = ["test", "--test_output=errors", "--nocache_test_results", "//tests/native"]
+    passed = set(re.findall(r":(\w+) +PASSED", run(BAZEL, *command, cwd=checkout).stdout))
+    files = {file.stem for file in checkout.glob("tests/native/*_test.cc")}
+    assert passed >= files | {"journal_tsan_test", "ring_tsan_test"}
 
 
 def test_demo_trains_on_rebuilt_kernels(demo):

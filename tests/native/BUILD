@@ -1,0 +1,50 @@
+load(":native_test.bzl", "all_tests", "native_test")
+
+filegroup(
+    name = "headers",
+    srcs = glob(["*.h"]),
+)
+
+native_test(
+    name = "bad_buffers",
+    srcs = ["//native:hook/nonfinite/bad_buffers.cc"],
+    abseil = True,
+    tsan = True,
+)
+
+native_test(
+    name = "journal",
+    srcs = ["//native:recorder"],
+    tsan = True,
+)
+
+native_test(
+    name = "mapped_file",
+    srcs = ["//native:recorder"],
+)
+
+native_test(
+    name = "op_table",
+    srcs = ["//native:hook/watch/op_table.cc"],
+)
+
+native_test(
+    name = "ring",
+    srcs = ["//native:recorder"],
+    tsan = True,
+)
+
+native_test(
+    name = "scan",
+    srcs = ["//native:health/dispatch.cc"],
+    scan = True,
+)
+
+native_test(
+    name = "snapshots",
+    srcs = ["//native:hook/watch/snapshots.cc"],
+    tsan = True,
+)
+
+# bazel test //tests/native
+all_tests(name = "native")
