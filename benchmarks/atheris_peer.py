@@ -54,7 +54,7 @@ def _one_input(data: bytes) -> None:
 
 
 def _keep(inputs: dict[str, Any]) -> None:
-    """As a corpus entry, through which our own build then counts the lines that it reaches."""
+    """Saves the inputs as a corpus entry, so that our build can measure their line coverage."""
     arguments = zip(op_def_registry.get(_OP).input_arg, inputs.values(), strict=True)
     types = {each.type_attr: {"type": x.dtype.as_datatype_enum} for each, x in arguments}
     entry = entry_of(NodeDef(op=_OP, attr=types), [*map(tf.make_tensor_proto, inputs.values())])

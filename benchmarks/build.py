@@ -1,6 +1,6 @@
 """From an op's name to a loaded kernel, and from a changed probe to its output.
 
-The peer is the bare compiler on the same file, with the same flags and no precompiled header.
+The baseline is the bare compiler on the same file, with the same flags and no precompiled header.
 python benchmarks/build.py [KERNEL FILE:LINE [OPTION...]] also times a probe in that kernel.
 """
 

@@ -1,4 +1,4 @@
-"""`tfndbg fuzz` beside Atheris, for the same time on the same op. Needs `pip install atheris`."""
+"""`tfndbg fuzz` against Atheris, for the same time on the same op. Needs `pip install atheris`."""
 
 import subprocess
 import sys
@@ -19,7 +19,7 @@ if __name__ == "__main__":
             done = subprocess.run(command, capture_output=True, text=True, cwd=scratch)
             assert done.stdout, done.stderr[-2000:]
             their_speed, their_share = map(float, done.stdout.split()[-2:])
-            # Every input that Atheris tried, and one of ours.
+            # Measure Atheris's coverage by running its inputs through our build, plus one mutation.
             theirs = fuzzed(op, corpus.parent, "--runs", 1)["fuzz"]
         speed = ours["inputs"] / ours["seconds"]
         print(

@@ -1,4 +1,4 @@
-"""What a probe costs while it does not fire, beside the same loop with no probe."""
+"""What a probe costs while it does not fire, compared with the same loop with no probe."""
 
 from pathlib import Path
 

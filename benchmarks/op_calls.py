@@ -105,7 +105,7 @@ def _session(registration: Registration) -> tuple[Any, Any, list[tuple[str, Any]
 
 
 def make_kernel(registration: Registration) -> None:
-    """A session makes its kernels before it misses the inputs."""
+    """A session creates its kernels before it fails on the missing feeds."""
     session, operation, _ = _session(registration)
     try:
         session.run(operation)

@@ -1,4 +1,4 @@
-"""How a report's time and memory grow with the recording, beside just reading its files."""
+"""How a report's time and memory grow with the recording, against just reading its files."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ with dbg.watch("full", out=sys.argv[1], max_mb=10_000) as run:
 
 
 def _measure(*command: object) -> tuple[float, float]:
-    """Seconds, and the most megabytes resident."""
+    """Seconds, and peak resident megabytes."""
     usage = []
 
     def run() -> None:

@@ -1,6 +1,6 @@
-"""What streaming costs, beside the stock wrapper, and what a server holds of a 1 GB tensor.
+"""What streaming costs, against the stock wrapper, and a server's memory for a 1 GiB tensor.
 
-The time is by the clock, so it includes what the sender and the server take from the job's cores.
+Times are wall-clock, so they include what the sender and the server take from the job's cores.
 """
 
 import contextlib
@@ -52,7 +52,7 @@ def _seconds(step: Step) -> float:
 
 
 def _ratio(plain: Step, watched: Callable[[], Any]) -> float:
-    """`watched` gives the step inside its context. The plain samples lie on both sides."""
+    """`watched` is a context that yields the step. Plain steps are timed before and after it."""
     ratios = []
     for _ in range(_ROUNDS):
         before = _seconds(plain)

@@ -1,4 +1,4 @@
-"""Paired timing: the contestants take turns, so that they meet the same machine."""
+"""Paired timing: the actions alternate, so that the machine's load affects them equally."""
 
 import statistics
 import time

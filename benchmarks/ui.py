@@ -26,7 +26,7 @@ with dbg.watch("full", out=sys.argv[1], max_mb=1000) as run:
         step(tf.fill([1], value))
 print(len(run.placements()), "nodes,", len(run.calls()) + len(run.health()), "records")
 """
-# In the page, from the click until the frame after the one in which the result is there.
+# Runs in the page. Times from the click until one frame after the result appears.
 _CLICK = """async ([target, text, result, wanted]) => {
   const find = (selector, text) =>
     [...document.querySelectorAll(selector)].find((each) => each.textContent.includes(text));

@@ -1,4 +1,4 @@
-"""What watching costs a step in CPU time, beside enable_check_numerics and tfdbg2."""
+"""What watching costs a step in CPU time, against enable_check_numerics and tfdbg2."""
 
 import argparse
 import contextlib
@@ -48,7 +48,7 @@ def _cpu_seconds(watcher: Callable[[], Any], step: Step, count: int) -> float:
 
 
 def _ratio(watcher: Callable[[], Any], step: Step, plain: Step, count: int) -> float:
-    """Against the unwatched samples on both sides, which cancels the machine's drift."""
+    """Divides by the unwatched samples before and after, which cancels the machine's drift."""
     before = _cpu_seconds(contextlib.nullcontext, plain, count)
     watched = _cpu_seconds(watcher, step, count)
     return 2 * watched / (before + _cpu_seconds(contextlib.nullcontext, plain, count))
@@ -67,7 +67,7 @@ def _compare(
         theirs = {"enable_check_numerics": _check_numerics}
         theirs |= {m: lambda m=m: _tfdbg2(folder, m) for m in ("CURT_HEALTH", "FULL_HEALTH")}
         for name, watcher in theirs.items() if peers else ():
-            # A step of its own, since these change what is traced under them.
+            # A new tf.function, since these tools change the graph that is traced under them.
             step = make_step()
             ratios = (_ratio(watcher, step, plain, count) for _ in range(_PEER_ROUNDS))
             yield name, statistics.median(ratios)

@@ -1,4 +1,4 @@
-"""Puts the TensorBoard tab's bundle in the wheel. The rest installs where that fails."""
+"""Puts the TensorBoard tab's bundle in the wheel. If that fails, the rest still installs."""
 
 import sys
 from typing import Any
@@ -8,7 +8,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class BundleHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        # A checkout builds it on use, and so follows edits.
+        # An editable install builds it when it is used, and so picks up edits.
         if version == "editable":
             return
         sys.path.insert(0, self.root)

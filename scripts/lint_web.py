@@ -1,4 +1,4 @@
-"""Lints and type-checks web/. With --write, it first mends what it can."""
+"""Lints and type-checks web/. With --write, it first fixes what it can."""
 
 import sys
 

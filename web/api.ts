@@ -1,4 +1,4 @@
-// The routes of tfnative_dbg/ui/routes.py, and hooks that follow them.
+// The routes of tfnative_dbg/ui/routes.py, and Preact hooks that fetch them.
 import { useEffect, useRef, useState } from "preact/hooks";
 
 export type Maybe = number | null;
@@ -106,7 +106,7 @@ export interface Answer<T> {
   error?: string;
 }
 
-/** Asks again when `moment` changes, and `every` ms after each answer. A null query asks nothing. */
+/** Refetches when `moment` changes, and `every` ms after each reply. A null query is skipped. */
 export function useData<T>(
   route: string,
   query: Query | null,

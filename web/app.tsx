@@ -40,7 +40,7 @@ export function App() {
   const [chosen, choose] = useState<string>();
   const newest = useRef<string>(undefined);
   const first = Object.keys(data?.jobs ?? {}).at(0);
-  // A live job that has just come is paused, and waits for the user.
+  // Switch to a live job that has just connected, since it is paused and waits for the user.
   useLayoutEffect(() => {
     if (first !== newest.current && (!newest.current || first?.startsWith("live/"))) choose(first);
     newest.current = first;

@@ -4,7 +4,7 @@ export function Copy({ text }: { text: string }) {
   const shown = useRef<HTMLPreElement>(null);
   const [copied, setCopied] = useState("");
   const copy = async () => {
-    // Beyond localhost there is no clipboard, and the user copies the selection.
+    // The clipboard API needs localhost or HTTPS. Select the text, so it can be copied by hand.
     if (shown.current) getSelection()?.selectAllChildren(shown.current);
     if (!navigator.clipboard) return;
     await navigator.clipboard.writeText(text);

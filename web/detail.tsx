@@ -24,7 +24,7 @@ function Picture({ view }: { view: Reduced }) {
   const [mean, min, max] = [view.mean[0], view.min[0], view.max[0]];
   const each = view.block[0] * view.block[1];
   const x = mean.map((_, index) => index * each);
-  // A curve shows its zeros by itself.
+  // Zeros are visible on a curve, so mark only NaNs and infinities.
   const marks = view.marks[0].map((bits) => marksOf(bits & 7)[0]);
   return (
     <>

@@ -80,7 +80,7 @@ export function Graph() {
         +
       </button>
     );
-  // At a stop, a node that is yet to run in this step has the health of an earlier one.
+  // At a stop, a node that has not yet run in this step still shows an earlier step's health.
   const isBehind = ({ id, function: owner }: Node) =>
     owner === nodes[state.stop?.node ?? -1]?.function && health?.[id]?.step !== state.stop?.step;
   const remark = (id: number) => {

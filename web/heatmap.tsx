@@ -1,4 +1,4 @@
-// A matrix in shades of blue, with NaN, infinities and zeros marked. A small one has its numbers.
+// A matrix in shades of blue, with NaN, infinities and zeros marked. Small ones show numbers.
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Reduced } from "./api";
 import { number } from "./format";
@@ -39,7 +39,7 @@ export function HeatMap({ view }: { view: Reduced }) {
       const word = mark && mark.key !== "zero" ? mark.word : number(value, wide < 56 ? 2 : 3);
       const text = fitsGlyphs && (wide >= 36 && high >= 13 ? word : mark?.glyph);
       if (text) pen.fillText(text, x + width / 2, y + height / 2 + 1, width - 2);
-      // Too small for a glyph, a marked cell still has a dot.
+      // A marked cell that is too small for a glyph gets a dot.
       else if (mark)
         pen.fillRect(x + width / 2 - scale, y + height / 2 - scale / 2, 2 * scale, scale);
     }

@@ -6,7 +6,7 @@ import inspectorStyle from "./inspector.css";
 import style from "./style.css";
 import tabsStyle from "./tabs.css";
 
-/** TensorBoard marks its own page, which is of our origin. */
+/** TensorBoard sets a class for dark mode on its page, which is same-origin and so readable. */
 function followTheme() {
   const outer = frameElement?.ownerDocument.body;
   const apply = () => {

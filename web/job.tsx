@@ -1,4 +1,4 @@
-// One job: its state, what is looked at, and the panes.
+// One job: its state, the selection, and the panes.
 import type { ComponentChild } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { type Finding, post, type State, useData } from "./api";
@@ -47,10 +47,10 @@ export function JobView({ job, chooser }: { job: string; chooser: ComponentChild
     showTab(isFailure ? "Timeline" : node === null || kind !== "nonfinite" ? "Findings" : "Source");
   };
   const order = (action: string, more = {}) => {
-    // Whoever counts steps is following a tensor, and keeps it in view.
+    // A user who advances by steps is following one tensor, so keep the selection.
     followsStop.current = action !== "steps";
     setFocus((old) => ({ node: old.node, step: null, finding: null }));
-    // A doubtful order is refused once.
+    // The server refuses a command that may never stop the job. Repeating it confirms it.
     const text = JSON.stringify([action, more]);
     const sure = refusal !== "" && lastOrder.current === text;
     lastOrder.current = text;

@@ -1,6 +1,6 @@
 import { useEffect } from "preact/hooks";
 
-/** Single keys, outside text fields. */
+/** Single-key shortcuts, which are ignored in text fields. */
 export function useKeys(actions: Record<string, (() => void) | false | undefined>) {
   useEffect(() => {
     const press = (event: KeyboardEvent) => {

@@ -1,4 +1,4 @@
-// The values that a picture marks, in the order of their bits in tfnative_dbg/ui/slices.py.
+// The values that plots mark, in the order of their bits in tfnative_dbg/ui/slices.py.
 export const MARKS = [
   { key: "nan", word: "NaN", glyph: "N", colour: "#d1242f", ink: "#fff" },
   { key: "pos_inf", word: "+inf", glyph: ">", colour: "#a626d4", ink: "#fff" },

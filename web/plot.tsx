@@ -1,11 +1,11 @@
-// A curve of means, with the band from the least to the greatest, and marks along its top.
+// A curve of means, with a band from min to max, and marks along its top.
 import { useEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import type { Maybe } from "./api";
 import { number } from "./format";
 import type { MARKS } from "./marks";
 
-// These read on both themes, so that a change of theme needs no new drawing.
+// These colours work in both themes, so a change of theme needs no redraw.
 const [LINE, BAND, AXIS, GRID] = ["#2f81f7", "#2f81f730", "#808893", "#80889330"];
 const GLYPH = 13;
 

@@ -1,4 +1,4 @@
-// A long list, of which only the rows in view exist.
+// A virtualised list: only the visible rows are rendered.
 import type { ComponentChild } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 

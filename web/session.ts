@@ -40,7 +40,7 @@ export function nodesOf({ files, rows }: Listing): Node[] {
   return nodes;
 }
 
-/** What is looked at. With no step, it is the latest. */
+/** The current selection. A null step means the latest. */
 export interface Focus {
   node: Maybe;
   step: Maybe;
@@ -69,7 +69,7 @@ export interface Session {
 export const SessionContext = createContext<Session | null>(null);
 export const useSession = () => useContext(SessionContext) as Session;
 
-/** Follows the job: at each stop, and now and then while it runs. */
+/** Refreshes at each stop of the job, and periodically while it runs. */
 export function useLive<T>(route: string, query: Record<string, string | Maybe> | null): Answer<T> {
   const { job, state } = useSession();
   const every = state.state === "running" ? 500 : 0;

@@ -1,4 +1,4 @@
-// A recorded file. A node leads to its line, and a line to its nodes.
+// A recorded source file. Selecting a node shows its line, and clicking a line shows its nodes.
 import { useMemo, useState } from "preact/hooks";
 import { useData } from "./api";
 import { classes, counted } from "./format";

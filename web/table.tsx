@@ -13,7 +13,7 @@ interface Page {
 export function FilteredTable({ name, empty }: { name: string; empty: string }) {
   const [asked, ask] = useState({ words: "", start: 0 });
   const { data, error } = useLive<Page>("table", { name, ...asked });
-  // The last page stays while the next is on its way.
+  // Keep showing the previous page while the next one loads.
   const last = useRef(data);
   last.current = data ?? last.current;
   const page = last.current;

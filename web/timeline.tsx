@@ -16,7 +16,7 @@ export function Timeline() {
     return <p class="empty">{error ?? (lanes ? "No kernel has run." : "Loading…")}</p>;
 
   const all = lanes.flatMap((lane) => lane.calls).sort((a, b) => a.start - b.start);
-  // Each thread keeps its last few, however long ago they were.
+  // Always show each thread's last two calls, however old they are.
   const lasts = new Set(lanes.flatMap((lane) => lane.calls.slice(-2)));
   const shown = all.filter(
     (call, index) =>

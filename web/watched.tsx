@@ -7,7 +7,7 @@ import { type Node, useLive, useSession } from "./session";
 
 const keyOf = (node: Node) => `${node.function} ${node.name}`;
 
-/** They outlast a reload, and a look at another job. */
+/** The watched nodes. They are kept in sessionStorage, to survive a reload or a change of job. */
 export function useWatches(job: string, nodes: Node[] = []): [number[], (id: number) => void] {
   const place = `tfndbg ${job}`;
   const [keys, setKeys] = useState<string[]>(() => JSON.parse(sessionStorage[place] ?? "[]"));

@@ -1,1 +1,1 @@
-"""Drives Bazel, and serves the actions that its rules run. Private."""
+"""Drives Bazel, and implements the actions that its rules run. Private."""

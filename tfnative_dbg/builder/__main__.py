@@ -6,7 +6,7 @@ import sys
 
 from tfnative_dbg.errors import Error
 
-# In the current folder's place: a workspace may have a tensorflow/ that is not the wheel.
+# Take the current folder off the path: a workspace may have a tensorflow/ that is not the wheel.
 sys.path[0] = os.devnull
 command, *arguments = sys.argv[1:]
 try:

@@ -50,10 +50,14 @@ def _build(targets: Sequence[Target], hooks: bool) -> None:
         root = workspace()
         with cache.locked(root, "building"):
             unbuilt, hooks = _missing(targets, hooks)
-            if names := [target.name for target in unbuilt] + ["the hooks module"] * hooks:
+            names = [target.name for target in unbuilt]
+            places = [_library_path(target) for target in unbuilt]
+            if hooks:
+                names.append("the hooks module")
+                places.append(hooks_path())
+            if names:
                 notice(f"building {', '.join(names)} for {find_wheel()}")
                 outputs = run_bazel(root, unbuilt, hooks)
-                places = [*map(_library_path, unbuilt), *[hooks_path()] * hooks]
                 for output, place in zip(outputs, places, strict=True):
                     _store(output, place)
 

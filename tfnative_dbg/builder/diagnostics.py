@@ -1,4 +1,4 @@
-"""Makes one message of a failed build's output: the first real error, and its likely cause."""
+"""Reduces a failed build's output to one message: the first real error, and its likely cause."""
 
 import re
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from tfnative_dbg.probes.syntax import parse
 from tfnative_dbg.sources.tree import Tree
 
 _LONGEST_LINE = 300
-# In the order of how near each comes to the cause. Clang follows an error with the line at fault.
-_COMPLAINTS = (
+# Most specific first. Clang's pattern also takes the source lines that follow the error.
+_ERROR_PATTERNS = (
     re.compile(r"^(?:Error in fail: )?tfndbg: (?!installing)(.*\n(?:next: .*\n)?)", re.MULTILINE),
     re.compile(r"^((?:\S.*: )?(?:fatal )?error: .*\n(?: +\d* \| .*\n)*)", re.MULTILINE),
     re.compile(r"^(?:ERROR|FATAL): (.*\n)", re.MULTILINE),
@@ -24,7 +24,7 @@ _COMPLAINTS = (
 
 def _first_error(output: str) -> tuple[str, str]:
     """The error, and the notes that follow it."""
-    found = next(match for pattern in _COMPLAINTS if (match := pattern.search(output)))
+    found = next(match for pattern in _ERROR_PATTERNS if (match := pattern.search(output)))
     error = "\n".join(line[:_LONGEST_LINE] for line in found[1].splitlines())
     return error, output[found.start() :].replace("error: ", "", 1).partition("error: ")[0]
 

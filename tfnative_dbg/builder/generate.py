@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tfnative_dbg.catalog.registrations import Registration
 from tfnative_dbg.probes.syntax import c_string
 
-# A macro's last line has no semicolon, and no backslash either.
+# In the last line of a macro, the declaration ends with neither a semicolon nor a backslash.
 _EXTERN_TEMPLATE = re.compile(
     rb"(?m)(?:^|(?<=[;)]))[ \t]*extern\s+template\b(?:\\\r?\n|[^;\r\n]|\r?\n(?=[ \t]))*"
 )

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 from tfnative_dbg.builder.library import check_probes
+from tfnative_dbg.builder.manifest import Manifest
 
 
 def main(index: str, compile_commands: str, *manifest_files: str) -> None:
-    manifests = [json.loads(Path(file).read_bytes()) for file in manifest_files]
+    manifests: list[Manifest] = [json.loads(Path(file).read_bytes()) for file in manifest_files]
     check_probes(manifests)
     Path(index).write_text(json.dumps([Path(file).stem for file in manifest_files]))
     commands = [command for manifest in manifests for command in manifest["commands"]]

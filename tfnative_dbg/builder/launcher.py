@@ -17,7 +17,7 @@ _YEAR = 365 * 24 * 3600
 
 
 def bazel_home() -> Path:
-    """Holds workspaces and outputs. Bazel crashes where its own paths have accents."""
+    """Holds workspaces and outputs. Bazel crashes if its own paths are not ASCII."""
     home = settings.cache_dir() / "bazel"
     if _PLAIN_PATH.fullmatch(str(home)):
         return home
@@ -37,7 +37,8 @@ def _pinned_prefix(home: Path) -> Path:
         if prefix.resolve() != BAZEL.prefix:
             prefix.unlink(missing_ok=True)
             prefix.symlink_to(BAZEL.prefix)
-        # Bazel calls its files corrupt unless they are dated years ahead, which a copy undoes.
+        # Bazel treats its installed files as corrupt unless their mtimes are years in the future.
+        # Copying the cache resets them.
         files = [path for path in (prefix / "share/bazel/install").rglob("*") if path.is_file()]
         if min(path.stat().st_mtime for path in files) < time.time() + 9.5 * _YEAR:
             for path in files:

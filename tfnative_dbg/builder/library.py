@@ -1,11 +1,11 @@
-"""A built library, and the manifest that lies beside it."""
+"""A built library, and the manifest beside it."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from tfnative_dbg.builder.manifest import Manifest
 from tfnative_dbg.builder.stamp import stamp
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, notice
@@ -20,7 +20,7 @@ class Library:
     optimised: tuple[str, ...]
     sanitize: tuple[str, ...]
     sources: tuple[str, ...]
-    # The places of the probes that are in its code.
+    # FILE:LINE of each probe that is in its code.
     probes: tuple[str, ...]
     # The ops that the user named. Empty for all.
     asked: tuple[str, ...] = field(compare=False)
@@ -33,9 +33,9 @@ class Library:
             )
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
+def read_manifest(path: Path) -> Manifest:
     try:
-        manifest: dict[str, Any] = json.loads(path.with_name(f"{path.name}.json").read_bytes())
+        manifest: Manifest = json.loads(path.with_name(f"{path.name}.json").read_bytes())
     except FileNotFoundError:
         problem = f"has no {path.name}.json beside it" if path.exists() else "does not exist"
         raise Error(f"{path} {problem}", "name an op, or what `bazel build` has made") from None
@@ -50,8 +50,14 @@ def open_library(path: Path, asked: Sequence[str] = ()) -> Library:
             f"{path} was built for another Python or TensorFlow than this {find_wheel()}",
             "build it again, with TFNDBG_PYTHON set to this Python",
         )
-    lists = {name: tuple(manifest[name]) for name in ("optimised", "sanitize", "sources", "probes")}
-    return Library(path.absolute(), asked=tuple(asked), **lists)
+    return Library(
+        path.absolute(),
+        optimised=tuple(manifest["optimised"]),
+        sanitize=tuple(manifest["sanitize"]),
+        sources=tuple(manifest["sources"]),
+        probes=tuple(manifest["probes"]),
+        asked=tuple(asked),
+    )
 
 
 def open_folder(folder: Path) -> list[Library]:
@@ -65,7 +71,7 @@ def open_folder(folder: Path) -> list[Library]:
     return [open_library(folder / name) for name in names]
 
 
-def check_probes(manifests: Sequence[dict[str, Any]]) -> None:
+def check_probes(manifests: Sequence[Manifest]) -> None:
     """A probe that was compiled away would otherwise look like a line that never runs."""
     compiled = {place for manifest in manifests for place in manifest["probes"]}
     for place in (place for manifest in manifests for place in manifest["asked_probes"]):

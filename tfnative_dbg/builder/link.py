@@ -6,8 +6,8 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from tfnative_dbg.builder.manifest import Manifest, PreparedUnit
 from tfnative_dbg.builder.stamp import hooks_interface, stamp
 from tfnative_dbg.environment import compiler
 from tfnative_dbg.environment.wheel import find_wheel
@@ -24,9 +24,9 @@ _FUNCTOR = re.compile(r"\btensorflow::(?:\w+::)*?((?:functor::|Launch)\w+)<")
 def link(output: str, arguments: list[str], own_assembly: str = "") -> None:
     command = [*compiler.clang_command(), *_FLAGS, *arguments, "-o", output]
     command += [*compiler.standard_library_flags(), *map(str, find_wheel().libraries)]
-    assembled = ["-xassembler", "-"]
+    from_stdin = ["-xassembler", "-"]
     linked = subprocess.run(
-        [*command, "-Wl,--no-demangle", *assembled * bool(own_assembly)],
+        [*command, "-Wl,--no-demangle", *(from_stdin if own_assembly else [])],
         input=own_assembly.encode(),
         stderr=subprocess.PIPE,
     )
@@ -34,7 +34,7 @@ def link(output: str, arguments: list[str], own_assembly: str = "") -> None:
         from tfnative_dbg.builder.stubs import assembly
 
         stubs = assembly([name.decode() for name in _UNDEFINED.findall(linked.stderr)])
-        retried = subprocess.run([*command, *assembled], input=(own_assembly + stubs).encode())
+        retried = subprocess.run([*command, *from_stdin], input=(own_assembly + stubs).encode())
         if retried.returncode != 0:
             sys.exit(retried.returncode)
 
@@ -44,8 +44,8 @@ def _dynamic_symbols(library: str) -> list[str]:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
 
 
-def units_among(arguments: Sequence[str]) -> tuple[list[dict[str, Any]], list[str]]:
-    """What `prepare` has said of the units, and the linker's arguments with their linkopts."""
+def units_among(arguments: Sequence[str]) -> tuple[list[PreparedUnit], list[str]]:
+    """Reads the units that --unit= names. Also returns the other arguments, plus the linkopts."""
     folders = [word.removeprefix(_UNIT) for word in arguments if word.startswith(_UNIT)]
     units = [json.loads(Path(folder, "unit.json").read_bytes()) for folder in folders]
     words = [word for word in arguments if not word.startswith(_UNIT)]
@@ -54,23 +54,20 @@ def units_among(arguments: Sequence[str]) -> tuple[list[dict[str, Any]], list[st
 
 def main(library: str, *arguments: str) -> None:
     units, words = units_among(arguments)
-
-    def gathered(key: str) -> list[Any]:
-        return [value for unit in units for value in unit[key]]
-
     link(library, ["-shared", "-shared-libsan", *words])
-    # Only our own few names are exported, so a functor here is one that the wheel must supply.
+    # The library exports only our entry points, so any functor here is imported from the wheel.
     symbols = _dynamic_symbols(library)
     functors = (_FUNCTOR.search(symbol.partition("(")[0]) for symbol in symbols)
-    manifest = {
+    sites = [site for unit in units for site in unit["sites"]]
+    manifest: Manifest = {
         "stamp": stamp(),
         "hooks_interface": hooks_interface(),
         "optimised": sorted({found[1] for found in functors if found}),
-        "sanitize": sorted(set(gathered("sanitize"))),
-        "sources": gathered("sources"),
-        "asked_probes": sorted(set(gathered("asked_probes"))),
-        # A site is emitted only if code that uses it is.
-        "probes": sorted({place for site, place in gathered("sites") if site in symbols}),
-        "commands": gathered("commands"),
+        "sanitize": sorted({name for unit in units for name in unit["sanitize"]}),
+        "sources": [source for unit in units for source in unit["sources"]],
+        "asked_probes": sorted({place for unit in units for place in unit["asked_probes"]}),
+        # The compiler emits a probe's symbol only if it compiled the code around the probe.
+        "probes": sorted({place for site, place in sites if site in symbols}),
+        "commands": [command for unit in units for command in unit["commands"]],
     }
     Path(f"{library}.json").write_text(json.dumps(manifest))

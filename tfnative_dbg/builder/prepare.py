@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from tfnative_dbg.builder import generate
+from tfnative_dbg.builder.manifest import CompileCommand, PreparedUnit
 from tfnative_dbg.builder.unit import Unit
 from tfnative_dbg.environment import compiler
 from tfnative_dbg.environment.wheel import find_wheel
@@ -15,7 +16,7 @@ from tfnative_dbg.probes.syntax import Probe, parse
 from tfnative_dbg.sources import dtypes
 from tfnative_dbg.sources.includes import KERNELS
 
-# Neither changes what the precompiled header would have become.
+# Flags that cannot affect the precompiled header, so that it can still be used.
 _HARMLESS_FLAG = re.compile(r"-[IW].*|-D(?!_|EIGEN|ABSL|PROTOBUF|NDEBUG).*")
 _CONFIGURES_EIGEN = re.compile(rb"#\s*define\s+EIGEN_(?!USE_THREADS|USE_GPU)")
 
@@ -56,7 +57,7 @@ def _included(file: Path, text: str) -> list[str]:
 
 
 def _tree_flags(unit: Unit, folder: Path) -> list[str]:
-    """The wheel's headers come first, since they define the ABI. Kernels' may be edited, though."""
+    """The wheel's headers define the ABI and come first, except kernels', which users edit."""
     flags = ["-w", "-idirafter", unit.tree]
     if Path(unit.source).parent.name == "mkl":
         flags += ["-DINTEL_MKL", "-DENABLE_ONEDNN_V3"]
@@ -92,7 +93,7 @@ def _main_file(unit: Unit, folder: Path) -> Path:
     return source
 
 
-def _for_clangd(file: Path, flags: list[str]) -> dict[str, object]:
+def _for_clangd(file: Path, flags: list[str]) -> CompileCommand:
     roots = [f"-isystem{folder}" for folder in find_wheel().include_roots]
     arguments = [*compiler.clang_command(), *roots, *flags, "-xc++", "-c", str(file)]
     return {"directory": os.getcwd(), "file": str(file), "arguments": arguments}
@@ -106,11 +107,14 @@ def main(description: str, output: str, prelude: str, sanitizers: str, *rule_fla
     sanitize = sanitizers.split(",") if sanitizers else []
 
     flags = [*rule_flags, *(f"-I{Path(name).resolve()}" for name in unit.includes), *unit.copts]
-    flags += _tree_flags(unit, folder) if unit.tree else ["-w"] * bool(unit.op)
+    if unit.tree:
+        flags += _tree_flags(unit, folder)
+    elif unit.op:
+        flags.append("-w")
     if "eigen" in sanitize:
         first = ["-include", "native/swap/wheel_layout.h", "-include", "native/swap/eigen_checks.h"]
     elif _can_use_prelude(unit, files, edited):
-        # Bazel keeps it fresh. Clang's own check would refuse it for having no sanitizer.
+        # Bazel keeps it up to date. Clang's check would reject it, as it has no sanitizer flags.
         first = ["-include-pch", prelude, "-Xclang", "-fno-validate-pch"]
     else:
         first = ["-include", "native/swap/wheel_layout.h"]
@@ -123,12 +127,14 @@ def main(description: str, output: str, prelude: str, sanitizers: str, *rule_fla
     arguments = [*flags, *first, *_remap(edited, folder), source]
     compiler.write_arguments(folder / "compile.args", arguments)
 
-    # For an op, the file that a person opens is the header.
-    shown = [source, *list(files)[:1] * bool(unit.op)]
-    described = {
+    shown = [source]
+    if unit.op:
+        # The source is generated, so the file that a user opens in an editor is the header.
+        shown += list(files)[:1]
+    described: PreparedUnit = {
         "sanitize": sanitize,
-        "sources": [str(source)] * bool(unit.source),
-        "linkopts": unit.linkopts,
+        "sources": [str(source)] if unit.source else [],
+        "linkopts": list(unit.linkopts),
         "asked_probes": [parse(text).place for text in unit.printf],
         "sites": [[probe.site, probe.place] for probe in placed],
         "commands": [_for_clangd(file, flags) for file in shown],

@@ -25,7 +25,7 @@ filegroup(
 
 
 def _python_headers(wheel: Wheel) -> Path:
-    """A wheel has the headers of its own Python, which spares the user python3-dev."""
+    """Falls back on the Python headers in TensorFlow's wheel, so python3-dev is not needed."""
     version = sysconfig.get_python_version()
     folders = [
         *wheel.include.glob(f"external/python_*/include/python{version}"),
@@ -51,7 +51,7 @@ def main() -> None:
     write_script(Path("helper"), this_python("-m", "tfnative_dbg.builder"))
     headers = (_python_headers(wheel), pybind11.get_include())
     compiler.write_arguments(Path("python.args"), (f"-I{folder}" for folder in headers))
-    # As an input, one library stands for the wheel: hashing all of it would take seconds.
+    # Actions depend on this one library, since hashing the whole wheel would take seconds.
     Path("wheel.so").symlink_to(wheel.libraries[0])
     Path("BUILD").write_text(_BUILD)
     Path("WORKSPACE").touch()

@@ -17,7 +17,7 @@ def write_script(path: Path, lines: Sequence[str]) -> None:
 
 
 def this_python(*arguments: str) -> list[str]:
-    """A script that runs it with the same modules and settings, from any environment."""
+    """Script lines that run this Python with its modules and settings, from any environment."""
     variables = {
         "PATH": os.environ.get("PATH", os.defpath),
         "PYTHONPATH": settings.module_path(),
@@ -25,7 +25,7 @@ def this_python(*arguments: str) -> list[str]:
         CLANG.setting: str(CLANG.own() or ""),
     }
     return [
-        # Bazel then sees that an upgrade has changed what the script does.
+        # The digest makes Bazel rerun the script's actions after an upgrade of this package.
         f"# {product_digest()}",
         *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
         f'exec {shlex.join([sys.executable, *arguments])} "$@"',

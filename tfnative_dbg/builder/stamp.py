@@ -7,7 +7,7 @@ from tfnative_dbg.environment import cache
 from tfnative_dbg.environment.settings import PACKAGE
 from tfnative_dbg.environment.wheel import find_wheel
 
-# What goes to Bazel: from the installed package, or from the checkout that it is run from.
+# The root of the files that Bazel builds: in the installed package, or else the checkout.
 SOURCES = PACKAGE / "_workspace" if (PACKAGE / "_workspace").exists() else PACKAGE.parent
 SOURCE_FOLDERS = ("bazel", "native")
 _GENERATORS = (
@@ -29,7 +29,7 @@ def product_digest() -> str:
 
 
 def hooks_interface() -> str:
-    """Changes whenever Python and the hooks module would no longer understand each other."""
+    """A digest of the interface between Python and the hooks module."""
     return cache.digest_files(
         PACKAGE / "watch" / name for name in ("_hooks.pyi", "hook_options.py")
     )

@@ -1,7 +1,7 @@
 """Reaches symbols that the wheel has but does not export, such as oneDNN's and ICU's.
 
-Each lies at a fixed distance from one that is exported. An indirect function has the loader add
-the two, which serves for data as well as for code.
+Each is at a fixed offset from an exported symbol, the anchor. Its stub is a GNU indirect function
+(ifunc) that has the loader compute anchor + offset. That works for data as well as for code.
 """
 
 import re
@@ -28,14 +28,16 @@ _STUB = """
 
 
 def _unused_vtables(names: Iterable[str]) -> str:
-    """Unoptimised, a constructor points at its abstract base's vtable for a moment. The wheel's
-    linker dropped those of ICU's, which its optimised code never names."""
+    """Placeholders for the vtables of ICU's abstract classes, which the wheel's linker dropped.
+
+    At -O0 a constructor briefly stores its base's vtable pointer. Optimised code never does.
+    """
     return "".join(f".comm {name}, 1024, 8\n" for name in sorted(names) if _ICU_VTABLE.match(name))
 
 
 def assembly(names: Sequence[str]) -> str:
     text, missing = '.section .note.GNU-stack,"",@progbits\n.text\n', set(names)
-    # Kernels live in the second library, so its copy of a symbol is the one that they share.
+    # Kernels live in the second library, so prefer its copy of a symbol that both have.
     for library, anchor in reversed(list(zip(find_wheel().libraries, _ANCHORS, strict=True))):
         addresses = SymbolTable(library).addresses_of([anchor, *missing])
         for name in sorted(missing & addresses.keys()) if anchor in addresses else ():

@@ -16,7 +16,7 @@ from tfnative_dbg.sources.tree import Tree
 
 @dataclass(frozen=True)
 class Unit:
-    """One run of the compiler, on an op's headers or on a source file. JSON has the same fields."""
+    """One run of the compiler, on an op's headers or on a source file. Bazel gets it as JSON."""
 
     op: str = ""
     source: str = ""
@@ -27,7 +27,7 @@ class Unit:
     includes: Sequence[str] = ()
     copts: Sequence[str] = ()
     linkopts: Sequence[str] = ()
-    # A digest of the files that Bazel does not know of.
+    # A digest of the input files that Bazel does not track.
     contents: str = ""
 
     @property
@@ -36,7 +36,7 @@ class Unit:
 
     @property
     def prefers_tree(self) -> bool:
-        """A tree of the wheel's release differs from it only where the user has edited."""
+        """Whether kernel headers come from the tree. In the same release, only edits differ."""
         return bool(self.tree) and not Tree(Path(self.tree)).is_other_release
 
     def registrations(self) -> list[Registration]:
@@ -67,7 +67,7 @@ class Target:
     name: str
     units: tuple[Unit, ...]
     sanitize: tuple[str, ...] = ()
-    # The ops that the user named, where the sources hold others too.
+    # The ops that the user named, since the sources may hold others too.
     asked: tuple[str, ...] = ()
     fuzzing: Fuzzing | None = None
 

@@ -42,7 +42,7 @@ _QUIET = ("--noshow_progress", "--color=no", "--curses=no", "--ui_event_filters=
 
 
 def _update_sources(root: Path) -> None:
-    """After an upgrade, Bazel keeps what is still good, such as the precompiled header."""
+    """Updates the workspace in place, so Bazel keeps valid outputs like the precompiled header."""
     marker = root / "copied.txt"
     if marker.exists() and marker.read_text() == product_digest():
         return

@@ -1,4 +1,4 @@
-"""Prints the wheel's ops and CPU registrations as JSON. Run as a process of its own.
+"""Prints the wheel's ops and CPU registrations as JSON. Runs in a separate process.
 
 It loads TensorFlow's libraries without its Python package, in a fifth of the time.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tfnative_dbg.catalog import registry
+from tfnative_dbg.catalog.schema import Dump, DumpedRegistration
 from tfnative_dbg.environment.symbols import SymbolTable
 from tfnative_dbg.environment.wheel import Wheel, find_wheel
 from tfnative_dbg.errors import Error
@@ -37,13 +38,13 @@ class _Buffer(ctypes.Structure):
 def _load(wheel: Wheel) -> None:
     for library in (*wheel.libraries, wheel.root / "python/_pywrap_tensorflow_internal.so"):
         ctypes.CDLL(str(library), os.RTLD_GLOBAL | os.RTLD_LAZY)
-    # With an empty package in place of the real one, its protos import alone.
+    # An empty stand-in for the package lets us import its protos without running its __init__.
     package = sys.modules["tensorflow"] = types.ModuleType("tensorflow")
     package.__path__ = [str(wheel.root)]
 
 
 def _source_files(functions: list[int]) -> dict[int, str]:
-    # dladdr would search the symbols for each address; the link map alone is quick.
+    # dladdr searches a library's symbols, which is slow, so it is called only once per mapping.
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         starts = [int(line.partition("-")[0], 16) for line in maps if line.split()[1] == "r-xp"]
     by_mapping = defaultdict(list)
@@ -66,12 +67,12 @@ def _dtype_name(dtype: int) -> str:
     return _DTYPE_NAMES.get(name, name)
 
 
-def _constraint_values(values: Any) -> list[Any]:
+def _constraint_values(values: Any) -> list[str | int]:
     strings = [text.decode() for text in values.s]
     return [*map(_dtype_name, values.type), *strings, *values.i, *values.b]
 
 
-def _registrations() -> dict[str, list[dict[str, Any]]]:
+def _registrations() -> dict[str, list[DumpedRegistration]]:
     from tensorflow.core.framework import kernel_def_pb2
 
     parsed = [(kernel_def_pb2.KernelDef.FromString(e.kernel_def), e) for e in registry.entries()]
@@ -79,7 +80,7 @@ def _registrations() -> dict[str, list[dict[str, Any]]]:
         (definition, entry) for definition, entry in parsed if definition.device_type == "CPU"
     ]
     files = _source_files([entry.create_function for _, entry in on_cpu if entry.create_function])
-    by_op = defaultdict(list)
+    by_op: dict[str, list[DumpedRegistration]] = defaultdict(list)
     for definition, entry in sorted(on_cpu, key=lambda pair: pair[1].kernel_def):
         by_op[definition.op].append(
             {
@@ -96,8 +97,8 @@ def _registrations() -> dict[str, list[dict[str, Any]]]:
     return by_op
 
 
-def _ops() -> dict[str, bool]:
-    """Says of each op whether it hands out something that outlives the call."""
+def _makes_handle() -> dict[str, bool]:
+    """For each op, whether it outputs a handle to a resource or a dataset."""
     from tensorflow.core.framework import op_def_pb2, types_pb2
 
     get_all = ctypes.CDLL(None).TF_GetAllOpList
@@ -120,9 +121,9 @@ def main() -> None:
     _load(wheel)
     names = (_ONEDNN_SWITCH, registry.ONEDNN_QUERY)
     switch, anchor = map(SymbolTable(wheel.libraries[0]).addresses_of(names).get, names)
-    dump = {
+    dump: Dump = {
         "registrations": _registrations(),
-        "makes_handle": _ops(),
+        "makes_handle": _makes_handle(),
         "onednn_switch": switch - anchor if switch and anchor else None,
     }
     json.dump(dump, sys.stdout)

@@ -1,4 +1,4 @@
-"""Which ops must not, or cannot, be called with made-up inputs."""
+"""Which ops are unsafe to fuzz, and which the harness cannot call."""
 
 import re
 from collections.abc import Iterable
@@ -58,7 +58,7 @@ def check_arguments(op: Any) -> None:
         )
 
 
-def _unmakeable(op: Any) -> Iterable[str]:
+def _unsupported_arguments(op: Any) -> Iterable[str]:
     for argument in op.input_arg:
         if argument.is_ref or argument.type in _HANDLES:
             kind = "a reference to a variable" if argument.is_ref else _HANDLES[argument.type]
@@ -71,7 +71,7 @@ def _unmakeable(op: Any) -> Iterable[str]:
 
 
 def check_makeable(op: Any) -> None:
-    if reason := next(iter(_unmakeable(op)), None):
+    if reason := next(iter(_unsupported_arguments(op)), None):
         raise Error(
             f"{op.name} cannot be fuzzed: {reason}, and the harness makes only plain tensors",
             f"tfndbg run --debug {op.name} --sanitize address SCRIPT",

@@ -1,7 +1,7 @@
 """Which kernel classes the wheel's headers define, and whether their Compute is there too.
 
-A scan of braces and class heads is enough for that, and quicker than a parser. The compiler has
-the last word, and the loaded library checks again whose Compute it runs.
+Scanning braces and class heads is enough for that, and quicker than parsing. A wrong guess fails
+to compile, or is caught when the loaded library checks that it runs its own Compute.
 """
 
 import difflib
@@ -18,7 +18,7 @@ _HEADER_PATTERNS = (
     "tensorflow/core/framework/resource_op_kernel.h",
 )
 _NOT_FOR_CPU = re.compile(r"gpu|\.cu\.h$|nccl|_test|testutil|/mkl/")
-_NOISE = re.compile(
+_NOT_CODE = re.compile(
     r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*\#(?:\\\r?\n|[^\n])*""",
     re.DOTALL | re.MULTILINE,
 )
@@ -34,8 +34,8 @@ _FIRST_BASE = re.compile(r"public\s+(?:[\w]*::)*(\w+)")
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
 _CONTRACTIONS = {"contract", "SpatialConvolution", "LaunchBatchMatMul", "LaunchConv2DOp"}
 _EIGEN_NAME = re.compile(r"\bEigen(?:::\w+)+")
-# Every kernel file sees these, through op_kernel.h or the aliases that the generated file repeats.
-_AMBIENT = re.compile(
+# Names that need no extra header: op_kernel.h declares them, or the generated file does.
+_ALWAYS_DECLARED = re.compile(
     r"CPUDevice|std|tensorflow|tsl|functor|true|false|bool|float|double"
     r"|half|bfloat16|complex(64|128)?|q?u?int\d*(_t)?|tstring|string|Variant|ResourceHandle"
     r"|float[48]_\w+|TensorShape"
@@ -55,17 +55,17 @@ class ClassDefinition:
 
 @dataclass(frozen=True)
 class Recipe:
-    """What it takes to name a class in a file of our own."""
+    """What a generated file needs in order to instantiate a kernel class."""
 
     namespace: str
-    # The first holds the class.
+    # The first one defines the class.
     headers: list[str]
-    # Eigen's contractions take 5 MB and many seconds for each dtype.
+    # Whether it uses Eigen's contractions, which cost 5 MB and many seconds for each dtype.
     contracts: bool
 
 
 def scan(code: str, header: str) -> Iterator[ClassDefinition]:
-    """The classes at namespace scope. A Compute outside its class counts as one more definition."""
+    """Yields the classes at namespace scope. An out-of-line Compute yields its class again."""
     scopes: list[str | ClassDefinition | None] = []
     for token in _TOKEN.finditer(code):
         namespaces = [scope for scope in scopes if isinstance(scope, str)]
@@ -98,8 +98,8 @@ def scan(code: str, header: str) -> Iterator[ClassDefinition]:
 
 
 def code_of(text: str) -> str:
-    """Without comments, literals and preprocessor lines."""
-    return _NOISE.sub(" ", text)
+    """The text without comments, literals and preprocessor lines."""
+    return _NOT_CODE.sub(" ", text)
 
 
 class HeaderIndex:
@@ -117,7 +117,7 @@ class HeaderIndex:
                     self._classes[definition.name].append(definition)
 
     def _nearest(self, name: str, file: str) -> list[ClassDefinition]:
-        """Definitions of the name, those whose header is named most like `file` first."""
+        """The definitions of `name`, sorted by how much their header's name resembles `file`."""
 
         def likeness(definition: ClassDefinition) -> tuple[bool, float]:
             matcher = difflib.SequenceMatcher(None, Path(definition.header).name, file)
@@ -144,12 +144,12 @@ class HeaderIndex:
         if compute_header is None:
             return None
         definition = self._nearest(name, file)[0]
-        # A file's own class can share its name with another in a header.
+        # A class in a .cc file can have the same name as an unrelated one in a header.
         if definition.template != bool(arguments):
             return None
         headers = [definition.header, compute_header]
         for word in _IDENTIFIER.findall(_EIGEN_NAME.sub("", arguments)):
-            if _AMBIENT.fullmatch(word):
+            if _ALWAYS_DECLARED.fullmatch(word):
                 continue
             if defined := self._nearest(word, file):
                 if not any(other.header in headers for other in defined):

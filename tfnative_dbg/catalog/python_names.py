@@ -1,4 +1,4 @@
-"""Which ops stand behind names such as tf.math.log, read from the wheel's Python source."""
+"""Which ops are run by functions such as tf.math.log, read from the wheel's Python source."""
 
 import re
 from pathlib import Path
@@ -25,7 +25,7 @@ def _exports(decorators: str) -> list[str]:
 
 
 def _most_alike(ops: set[str], function: str) -> list[str]:
-    """A wrapper also calls helper ops. Those named like it are the ones that it is about."""
+    """A wrapper also calls helper ops, so prefer the ops whose names resemble its own."""
     name = re.sub(r"v\d$", "", squash(function))
     if len(ops) <= 2:
         return sorted(ops)
@@ -58,5 +58,5 @@ def python_names(wheel_root: Path) -> dict[str, list[str]]:
             called = _GENERATED_CALL.findall(body) or _GENERATED_CALL.findall("".join(callees))
             if ops := {op_of[function] for function in called if function in op_of}:
                 names.update(dict.fromkeys(exports, _most_alike(ops, found["name"])))
-    # It divides with Python's operator, which no reading of its source resolves.
+    # tf.divide uses Python's / operator, so its source does not name the op.
     return names | {key: ["RealDiv"] for key in ("divide", "math.divide")}

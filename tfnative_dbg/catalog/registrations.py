@@ -1,6 +1,5 @@
 """Every CPU kernel of the wheel: its class, its file and what it can be rebuilt from."""
 
-import dataclasses
 import difflib
 import functools
 import json
@@ -9,16 +8,23 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tfnative_dbg.catalog.headers import HeaderIndex, Recipe
 from tfnative_dbg.catalog.python_names import python_names, squash
+from tfnative_dbg.catalog.schema import (
+    Constraints,
+    Dump,
+    DumpedRegistration,
+    StoredCatalog,
+    StoredRegistration,
+)
 from tfnative_dbg.environment import cache, settings
 from tfnative_dbg.environment.wheel import Wheel, find_wheel
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording.ops import asked_op
 
-_MAKERS = ("registrations.py", "dump.py", "headers.py", "python_names.py", "registry.py")
+# The cached catalog is regenerated when one of these changes.
+_GENERATORS = ("registrations.py", "dump.py", "headers.py", "python_names.py", "registry.py")
 
 
 @dataclass(frozen=True)
@@ -26,22 +32,21 @@ class Registration:
     op: str
     class_name: str
     file: str | None
-    constraints: dict[str, list[Any]]
+    constraints: Constraints
     label: str
     kernel_def: bytes
     recipe: Recipe | None
 
 
 class Catalog:
-    def __init__(self, stored: dict[str, Any]) -> None:
-        # Each op's are JSON again, so that a command parses only those it needs.
-        self._registrations: dict[str, str] = stored["registrations"]
-        # By op, or by "op class" where an op's kernels are in several files.
-        self.source_files: dict[str, str] = stored["source_files"]
-        self._python_names: dict[str, list[str]] = stored["python_names"]
-        self._makes_handle: dict[str, bool] = stored["makes_handle"]
-        # The distance from IsMKLEnabled() to the flag that it returns.
-        self.onednn_switch: int | None = stored["onednn_switch"]
+    def __init__(self, stored: StoredCatalog) -> None:
+        self._registrations = stored["registrations"]
+        # Keyed by op, or by "op class" if an op's kernels are in several files.
+        self.source_files = stored["source_files"]
+        self._python_names = stored["python_names"]
+        self._makes_handle = stored["makes_handle"]
+        # The offset in bytes from IsMKLEnabled() to the flag that it returns.
+        self.onednn_switch = stored["onednn_switch"]
 
     @property
     def ops(self) -> list[str]:
@@ -51,6 +56,7 @@ class Catalog:
         return op in self._registrations
 
     def registrations(self, op: str) -> list[Registration]:
+        entries: list[StoredRegistration] = json.loads(self._registrations.get(op, "[]"))
         return [
             Registration(
                 op,
@@ -59,13 +65,13 @@ class Catalog:
                 entry["constraints"],
                 entry["label"],
                 bytes.fromhex(entry["kernel_def"]),
-                entry["recipe"] and Recipe(**entry["recipe"]),
+                Recipe(**entry["recipe"]) if entry["recipe"] else None,
             )
-            for entry in json.loads(self._registrations.get(op, "[]"))
+            for entry in entries
         ]
 
     def onednn_ops(self, op: str) -> list[str]:
-        """What oneDNN runs for the op, fusions aside. Kernels with other labels are never used."""
+        """oneDNN's replacements for the op, except fusions. Kernels with other labels never run."""
         return [
             other
             for other in self._registrations
@@ -117,7 +123,7 @@ class Catalog:
         return ops[0]
 
 
-def _source_files(registrations: dict[str, list[dict[str, Any]]]) -> dict[str, str]:
+def _source_files(registrations: dict[str, list[DumpedRegistration]]) -> dict[str, str]:
     files = {}
     for op, entries in registrations.items():
         single = len({entry["file"] for entry in entries}) == 1
@@ -126,7 +132,21 @@ def _source_files(registrations: dict[str, list[dict[str, Any]]]) -> dict[str, s
     return files
 
 
-def _make(wheel: Wheel, folder: Path) -> None:
+def _with_recipe(entry: DumpedRegistration, index: HeaderIndex) -> StoredRegistration:
+    recipe = index.recipe(entry["class_name"], entry["file"]) if entry["file"] else None
+    if recipe is None:
+        return {**entry, "recipe": None}
+    return {
+        **entry,
+        "recipe": {
+            "namespace": recipe.namespace,
+            "headers": recipe.headers,
+            "contracts": recipe.contracts,
+        },
+    }
+
+
+def _generate(wheel: Wheel, folder: Path) -> None:
     command = [sys.executable, "-m", "tfnative_dbg.catalog.dump"]
     environment = settings.helper_environment()
     with (
@@ -136,22 +156,23 @@ def _make(wheel: Wheel, folder: Path) -> None:
         ) as dump,
     ):
         index, names = HeaderIndex(wheel.include), python_names(wheel.root)
-        complaint = dump.communicate()[1].decode(errors="replace").strip()
+        stderr = dump.communicate()[1].decode(errors="replace").strip()
         if dump.returncode != 0:
             raise Error(
-                f"could not list the kernels of {wheel} (status {dump.returncode}):\n{complaint}",
+                f"could not list the kernels of {wheel} (status {dump.returncode}):\n{stderr}",
                 f"check that `{sys.executable} -c 'import tensorflow'` works",
             )
         output.seek(0)
-        stored = json.load(output)
-    for entries in stored["registrations"].values():
-        for entry in entries:
-            recipe = entry["file"] and index.recipe(entry["class_name"], entry["file"])
-            entry["recipe"] = recipe and dataclasses.asdict(recipe)
-    stored |= {
+        dumped: Dump = json.load(output)
+    stored: StoredCatalog = {
+        "registrations": {
+            op: json.dumps([_with_recipe(entry, index) for entry in entries])
+            for op, entries in dumped["registrations"].items()
+        },
+        "source_files": _source_files(dumped["registrations"]),
         "python_names": names,
-        "source_files": _source_files(stored["registrations"]),
-        "registrations": {op: json.dumps(each) for op, each in stored["registrations"].items()},
+        "makes_handle": dumped["makes_handle"],
+        "onednn_switch": dumped["onednn_switch"],
     }
     (folder / "catalog.json").write_text(json.dumps(stored))
 
@@ -159,7 +180,7 @@ def _make(wheel: Wheel, folder: Path) -> None:
 @functools.cache
 def load_catalog() -> Catalog:
     wheel = find_wheel()
-    makers = cache.digest_files(Path(__file__).with_name(name) for name in _MAKERS)
-    entry = settings.cache_dir() / "catalogs" / f"{wheel.identity}-{makers}"
-    cache.ensure(entry, "listing the wheel's kernels", functools.partial(_make, wheel))
+    version = cache.digest_files(Path(__file__).with_name(name) for name in _GENERATORS)
+    entry = settings.cache_dir() / "catalogs" / f"{wheel.identity}-{version}"
+    cache.ensure(entry, "listing the wheel's kernels", functools.partial(_generate, wheel))
     return Catalog(json.loads((entry / "catalog.json").read_bytes()))

@@ -33,11 +33,11 @@ class Entry:
     kernel_def: bytes
     class_name: str
     factory: int
-    # What the factory calls, where it is the usual kind that holds one function.
+    # The function that the factory calls, if it is a PtrOpKernelFactory.
     create_function: int | None
 
 
-def _refusal(reason: str) -> Error:
+def _unreadable_error(reason: str) -> Error:
     return Error(
         f"the kernel registry of {find_wheel()} cannot be read: {reason}",
         "use one of the wheels that `tfndbg doctor` lists as tested",
@@ -53,7 +53,7 @@ def _function(symbol: str, result: Any, *arguments: Any) -> Any:
     try:
         return ctypes.CFUNCTYPE(result, *arguments)((symbol, framework()))
     except AttributeError:
-        raise _refusal(f"it does not export {symbol}") from None
+        raise _unreadable_error(f"it does not export {symbol}") from None
 
 
 def onednn_query() -> Any:
@@ -89,7 +89,7 @@ def _usual_factory_vtable() -> int:
 
 
 def _factory_offset(addresses: list[int]) -> int:
-    """Probes through /proc, where following a wrong guess is an error and not a crash."""
+    """Tries each offset. Reading through /proc makes a bad pointer an error and not a crash."""
     vtable = struct.pack("<Q", _usual_factory_vtable())
     sample = addresses[:: max(1, len(addresses) // 16)]
     with open("/proc/self/mem", "rb", buffering=0) as memory:
@@ -104,7 +104,7 @@ def _factory_offset(addresses: list[int]) -> int:
         for offset in range(_STRING_BYTES, _LARGEST_ENTRY, _WORD):
             if 2 * sum(holds_factory(address + offset) for address in sample) > len(sample):
                 return offset
-    raise _refusal("its entries hold no factory where one is expected")
+    raise _unreadable_error("its entries hold no factory where one is expected")
 
 
 def entries(ops: Collection[str] | None = None) -> list[Entry]:

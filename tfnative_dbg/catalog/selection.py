@@ -9,7 +9,7 @@ from tfnative_dbg.errors import Error
 
 COMMON_DTYPES = ("float32", "float64", "int32", "int64", "bool")
 ALL_DTYPES = "all"
-# An op is also registered for each type of its indices, which the user does not mean to choose.
+# An attribute with only these dtypes is taken for an index type, which --dtypes does not filter.
 _INDEX_DTYPES = {"int16", "int32", "int64"}
 
 
@@ -40,7 +40,7 @@ def dtypes_of(registrations: Sequence[Registration]) -> list[str]:
 
 
 def with_dtypes(registrations: list[Registration], dtypes: Sequence[str]) -> list[Registration]:
-    """Those with the asked dtypes, or by default the common ones."""
+    """The registrations for the given dtypes, or for the common ones if none is given."""
     offered = dtypes_of(registrations)
     if ALL_DTYPES in dtypes or set(offered) <= _INDEX_DTYPES:
         return registrations

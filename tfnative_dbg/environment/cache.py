@@ -1,4 +1,4 @@
-"""Entries of the cache are made under a lock and appear whole, or not at all."""
+"""The cache. Each entry is written under a lock, and renamed into place when it is complete."""
 
 import errno
 import hashlib
@@ -28,7 +28,7 @@ def no_space_error() -> Error:
 
 @contextmanager
 def locked(entry: Path, activity: str) -> Iterator[None]:
-    """Excludes other processes from an entry, and explains a cache that cannot be written."""
+    """Locks an entry against other processes. A full or unwritable cache raises Error."""
     import filelock
 
     try:

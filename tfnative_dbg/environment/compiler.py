@@ -17,12 +17,12 @@ def clang_command() -> list[str]:
     if CLANG.own():
         return [str(clang)]
     sysroot = CLANG.prefix / _TARGET / "sysroot"
-    # The packages' own configuration holds the prefix, which is wrong once a cache has been copied.
+    # conda's Clang config file has the install prefix, which is wrong once a cache is copied.
     return [str(clang), "--no-default-config", f"--target={_TARGET}", f"--sysroot={sysroot}"]
 
 
 def standard_library_flags() -> list[str]:
-    # Left alone, the pinned Clang links a private, static libstdc++ into the library.
+    # By default, the pinned Clang links a private, static libstdc++ into the library.
     return [] if CLANG.own() else ["-nostdlib++", str(CLANG.prefix / "lib/libstdc++.so.6")]
 
 

@@ -1,4 +1,4 @@
-"""What /proc says of a process."""
+"""A process's state, read from /proc."""
 
 import platform
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def _stat(pid: int) -> list[bytes]:
-    """From the third field on, or nothing for a process that is gone."""
+    """/proc/PID/stat from the third field on. Empty if the process has exited."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
@@ -16,12 +16,12 @@ def _stat(pid: int) -> list[bytes]:
 
 
 def started(pid: int) -> int | None:
-    """With its id, this tells a process from any later one."""
+    """The start time, which distinguishes a process from a later one with the same id."""
     return int(fields[19]) if (fields := _stat(pid)) else None
 
 
 def is_alive(process: Mapping[str, Any]) -> bool:
-    """For a part's process.json."""
+    """Whether the process that wrote this process.json is still running on this host."""
     here = process.get("host") == platform.node() and process.get("started") is not None
     return here and started(process["pid"]) == process["started"]
 

@@ -24,7 +24,7 @@ _LOCAL = 0
 
 
 class SymbolTable:
-    """For a stripped library it is empty, or with `dynamic` has what that exports."""
+    """Empty for a stripped library, unless `dynamic` falls back on its exported symbols."""
 
     def __init__(self, library: Path, dynamic: bool = False) -> None:
         with library.open("rb") as file:
@@ -73,14 +73,14 @@ class SymbolTable:
         return [self._name(found[0]) if len(found) else None for found in holders]
 
     def addresses_of(self, names: Collection[str]) -> dict[str, int]:
-        """Of each name that exactly one defined symbol has."""
+        """The address of each name. Names that are undefined or ambiguous are left out."""
         symbols = self._symbols[self._symbols["section"] != 0]
         text = np.frombuffer(self._bytes, np.uint8)
         wanted = [name.encode() + b"\0" for name in names]
         starts = self._names + symbols["name"].astype(np.int64)
         found = {}
         for name in wanted:
-            # Narrowing from the end is quickest, since mangled names start alike.
+            # Compare from the last byte back, since mangled names share long prefixes.
             matches = np.flatnonzero(text.take(starts + len(name) - 1, mode="clip") == 0)
             for position in reversed(range(len(name) - 1)):
                 matches = matches[

@@ -1,4 +1,4 @@
-"""Tells the user's lines from those of TensorFlow, Keras, Python and this package."""
+"""Finds the user's frames: those outside TensorFlow, Keras, Python and this package."""
 
 import functools
 import linecache
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tfnative_dbg.environment.settings import PACKAGE
 
-# By their folders and not their prefixes, since a SavedModel's lines come from another machine.
+# Matches folder names and not install paths, since a SavedModel may come from another machine.
 _LIBRARY = re.compile(
     r"/tensorflow/(python|_api|compiler|core|dtensor|lite)/|/(tf_)?keras/src/"
     # The wrappers of a custom op are made by exec().
@@ -19,7 +19,7 @@ _LIBRARY = re.compile(
     r"|-packages/(absl|optree|tree|wrapt)/|/lib(64)?/python3[.\d]+/(?!(site|dist)-packages/)"
 )
 _LONGEST_TEXT = 200
-# The hook asks for a line only once, so a later watch needs to know of the earlier files.
+# The hook caches lines across watches, so a later watch learns of earlier files from this set.
 files_seen: dict[str, None] = {}
 file_listeners: list[Callable[[str], None]] = []
 
@@ -45,7 +45,7 @@ def line_at(file: str, number: int, function: str) -> Line:
 
 
 def describe_line(file: str, number: int, function: str) -> tuple[bytes, bytes, bytes] | None:
-    """For the hook."""
+    """The file, function and text as bytes, for the hook. None unless the file is the user's."""
     if not is_users(file):
         return None
     text = line_at(file, number, function).text
@@ -56,7 +56,7 @@ def describe_line(file: str, number: int, function: str) -> tuple[bytes, bytes, 
 
 
 def innermost(frames: Iterable[Any]) -> Line | None:
-    """`frames` are TensorFlow's, from the innermost on."""
+    """The user's first line in `frames`, a TensorFlow stack trace with the innermost first."""
     frame = next((frame for frame in frames if is_users(frame.filename)), None)
     return None if frame is None else line_at(frame.filename, frame.lineno, frame.name)
 

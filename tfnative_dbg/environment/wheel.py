@@ -20,7 +20,7 @@ _THIRD_PARTY = (
     "org_sqlite png snappy sobol_data zlib"
 )
 _INSTALL = f"{sys.executable} -m pip install tensorflow-cpu"
-# The start of a library holds its build id and the layout of everything after it.
+# The start of a library has its build id and segment table, which are enough to identify it.
 _IDENTIFYING_BYTES = 1 << 16
 
 

@@ -1,4 +1,4 @@
-"""From what the user names, to built libraries."""
+"""Turns the ops and files that the user names into built libraries."""
 
 import dataclasses
 import functools
@@ -103,7 +103,7 @@ class Choice:
         modules = (Path(name, library.HOOKS) for name in self.kernels if is_prebuilt(name))
         for module in filter(Path.exists, modules):
             path = library.open_library(module).path
-            # One that another release built is built anew. Its kernels still load.
+            # A hooks module from another release is rebuilt. That release's kernels still load.
             if library.read_manifest(path).get("hooks_interface") == hooks_interface():
                 return path
         return None

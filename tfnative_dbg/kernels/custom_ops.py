@@ -1,4 +1,4 @@
-"""Python functions for a user's ops, also where the script loads its own build of them."""
+"""Python functions for a user's ops, even if the script loads its own build of them."""
 
 import functools
 from collections.abc import Callable, Collection
@@ -14,7 +14,7 @@ _op_list = pywrap_tf_session.TF_GetOpList
 
 
 def load_ops(path: str) -> list[str]:
-    """Loads a library as TensorFlow does, passing over ops that it has. Returns the new ones."""
+    """Loads an op library. Returns the ops that it adds; those already registered are skipped."""
     handle = _load_library(path)
     try:
         return [op.name for op in OpList.FromString(_op_list(handle)).op]
@@ -38,9 +38,10 @@ def functions_for(ops: Collection[str]) -> ModuleType:
 
 @functools.cache
 def follow_loads(take_over: Callable[[], Collection[str]]) -> None:
-    """After the script loads a library, `take_over` says which of our ops it has kernels for.
+    """Wraps tf.load_op_library, for a script that loads its own build of a swapped custom op.
 
-    TensorFlow leaves those out of the library's module, since they were registered already.
+    `take_over` redirects that build's kernels, and returns their ops. TensorFlow would leave those
+    ops out of the returned module, since they were already registered, so they are added back.
     """
     taken_by_path: dict[str, Collection[str]] = {}
     last_taken: list[str] = []

@@ -68,7 +68,7 @@ class LoadedLibrary:
         return offers
 
     def is_asked(self, op: str) -> bool | None:
-        """None where the user named files, and so no op."""
+        """Whether the user named this op. None if they named only files."""
         return asked_op(op) in self.library.asked if self.library.asked else None
 
     def redirect(self, offer: Offer, factory: int) -> None:
@@ -81,7 +81,7 @@ class LoadedLibrary:
         self._native.tfndbg_set_probe_sink(ctypes.c_void_p(sink))
 
     def kernels_made(self) -> int:
-        """Counts only those that run this library's code."""
+        """How many kernels have been created that run this library's code."""
         made = self._native.tfndbg_kernels_made
         return sum(made(ctypes.c_size_t(offer.index)) for offer in self.offers)
 

@@ -1,4 +1,4 @@
-"""Switches off what would run another kernel in place of a rebuilt one."""
+"""Switches off the optimisers that would replace a rebuilt kernel with another."""
 
 import copy
 import ctypes
@@ -17,7 +17,7 @@ _PASSES = ("remapping", "arithmetic_optimization", "constant_folding")
 
 
 class _OneDnn:
-    """TensorFlow reads TF_ENABLE_ONEDNN_OPTS once, at import. This sets the flag that it keeps."""
+    """TensorFlow reads TF_ENABLE_ONEDNN_OPTS once, at import. This overwrites the cached flag."""
 
     def __init__(self) -> None:
         query = registry.onednn_query()
@@ -55,7 +55,7 @@ class _Grappler:
         BaseSession.__init__ = init
 
     def suppress(self, ops: Collection[str]) -> str | None:
-        # Which ops the passes know cannot be read from the wheel, but they know no custom op.
+        # The wheel does not say which ops these passes rewrite, so assume any but a custom op.
         if any(op in load_catalog() for op in ops):
             if self._saved is None:
                 options = tf.config.optimizer.get_experimental_options()
@@ -74,5 +74,5 @@ def _optimizers() -> tuple[_OneDnn, _Grappler]:
 
 
 def make_way_for(ops: Collection[str]) -> list[str]:
-    """Says what is now off. What no op needs off any longer is put back."""
+    """Switches off what would replace these ops, and restores the rest. Describes what is off."""
     return [said for optimizer in _optimizers() if (said := optimizer.suppress(ops))]

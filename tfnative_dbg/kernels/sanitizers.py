@@ -12,7 +12,7 @@ from tfnative_dbg.errors import Error
 NAMES = ("address", "undefined", "eigen")
 LOG_NAME = "sanitizer"
 _ASAN_OPTIONS = (
-    # Python and TensorFlow free little at exit, and ask for huge blocks that they handle failing.
+    # Python and TensorFlow free little at exit, and handle the failure of huge allocations.
     "detect_leaks=0:allocator_may_return_null=1:"
     # These checks need all code to be instrumented.
     "alloc_dealloc_mismatch=0:new_delete_type_mismatch=0:detect_container_overflow=0:"
@@ -29,7 +29,7 @@ def checked(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _runtime(names: Collection[str]) -> Path:
-    # ASAN's holds UBSAN's too.
+    # ASAN's runtime includes UBSAN's.
     return compiler.sanitizer_runtime("asan" if "address" in names else "ubsan_standalone")
 
 
@@ -50,14 +50,14 @@ def _quoted(path: object) -> str:
 
 
 def variables(names: Collection[str], recording: Path | None) -> dict[str, str]:
-    """For a new process. The user's own options come last, and so win."""
+    """Environment variables for a new process. The user's own options come last, and so win."""
     if not names:
         return {}
     shared = f"external_symbolizer_path={_quoted(compiler.llvm_tool('llvm-symbolizer'))}"
     if recording:
         shared += f":log_path={_quoted(recording.absolute() / LOG_NAME)}"
     else:
-        # A debugger stops at the signal, where it would miss an exit.
+        # A debugger stops at SIGABRT, but would not stop at a plain exit.
         shared += ":abort_on_error=1"
     ours = {"UBSAN_OPTIONS": f"{shared}:{_UBSAN_OPTIONS}"}
     if "address" in names:
@@ -69,7 +69,7 @@ def variables(names: Collection[str], recording: Path | None) -> dict[str, str]:
 
 
 def load_runtime(names: Collection[str]) -> None:
-    """For a library that is about to be loaded into this process."""
+    """Loads the runtime that an instrumented library needs, before that library is loaded."""
     if "address" in names and not hasattr(ctypes.CDLL(None), "__asan_init"):
         raise Error(
             "ASAN must be in a process from its start, and this one was started without it",

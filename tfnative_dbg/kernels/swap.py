@@ -1,4 +1,4 @@
-"""Puts rebuilt kernels in the place of the stock ones, and back."""
+"""Replaces stock kernels with rebuilt ones, and restores them."""
 
 import ctypes
 import threading
@@ -22,9 +22,9 @@ from tfnative_dbg.kernels.loaded import LoadedLibrary, kernel_key, load
 from tfnative_dbg.recording.ops import asked_op
 
 _lock = threading.RLock()
-# Oldest first. Where two hold the same kernel, the later wins.
+# Oldest first. If two have the same kernel, the later wins.
 _active: list["Swap"] = []
-# The first word of each factory that was ever redirected.
+# The original vtable pointer of each factory that was ever redirected, by the factory's address.
 _stock_vtables: dict[int, int] = {}
 _switched_off: list[str] = []
 # Called after each change.
@@ -93,7 +93,7 @@ def ops_have_run() -> bool:
     return bool(sessions or (eager and eager._context_handle))
 
 
-def _forget_kernels(ops: Sequence[str]) -> None:
+def _clear_kernel_cache(ops: Sequence[str]) -> None:
     if context.context_safe():
         context.context().clear_kernel_cache()
     warnings.warn(
@@ -105,8 +105,11 @@ def _forget_kernels(ops: Sequence[str]) -> None:
     )
 
 
-def _point_factories(swaps: Sequence[Swap]) -> set[str]:
-    """Returns the ops that have factories which were not redirected before."""
+def _redirect_factories(swaps: Sequence[Swap]) -> set[str]:
+    """Points the registry at these swaps' kernels, and restores every other factory.
+
+    Returns the ops of the factories that are redirected for the first time.
+    """
     libraries = [library for swap in swaps for library in swap._libraries]
     offers = {offer.key: (library, offer) for library in libraries for offer in library.offers}
     ops = {offer.op for _, offer in offers.values()}
@@ -114,7 +117,7 @@ def _point_factories(swaps: Sequence[Swap]) -> set[str]:
     if unknown := offers.keys() - set(keys.values()):
         for library, offer in map(offers.__getitem__, unknown):
             library.register(offer)
-        return _point_factories(swaps)
+        return _redirect_factories(swaps)
     wanted = {factory: offers[key] for factory, key in keys.items() if key in offers}
     gained = {offer.op for factory, (_, offer) in wanted.items() if factory not in _stock_vtables}
     for factory, (library, offer) in wanted.items():
@@ -127,11 +130,11 @@ def _point_factories(swaps: Sequence[Swap]) -> set[str]:
 
 def _take_over_loaded_kernels() -> set[str]:
     with _lock:
-        return _point_factories(_active)
+        return _redirect_factories(_active)
 
 
 def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
-    # No kernel can have been made of an op that the process is only now given.
+    # `changed_ops` omits newly registered ops, since no kernel of theirs can exist yet.
     late = bool(changed_ops) and ops_have_run()
     if late and (stateful := [op for op in changed_ops if load_catalog().makes_handle(op)]):
         raise Error(
@@ -139,9 +142,9 @@ def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
             "number its resources from the start, and could hand out the data of an older one",
             f"call dbg.swap() before the first op, or use `tfndbg run --debug {stateful[0]}`",
         )
-    _point_factories(swaps)
+    _redirect_factories(swaps)
     _active[:] = swaps
-    # The other ops in a file are no reason to switch off the oneDNN kernel of the one asked for.
+    # Ignore ops that only share a file with the named one, or they could switch oneDNN off for it.
     libraries = (each for swap in swaps if not swap._keep_optimizers for each in swap._libraries)
     ops = [op for library in libraries for op in library.ops if library.is_asked(op) is not False]
     said, _switched_off[:] = _switched_off[:], optimizers.make_way_for(ops)
@@ -151,7 +154,7 @@ def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
     for listener in listeners:
         listener()
     if late:
-        _forget_kernels(changed_ops)
+        _clear_kernel_cache(changed_ops)
 
 
 def swap_in(libraries: Sequence[Library], keep_optimizers: bool = False) -> Swap:

@@ -34,7 +34,7 @@ def from_headers(op: str, dtypes: Sequence[str]) -> Target:
 
 
 def files_of(op: str, dtypes: Sequence[str], tree: Tree) -> dict[Path, list[str]]:
-    """Each file with the dtypes to build it for. Empty where the headers must serve."""
+    """The op's source files, each with its dtypes. Empty if it must be built from headers."""
     catalog = load_catalog()
     stand_ins = catalog.onednn_ops(op)
     files: dict[Path, list[str]] = {}
@@ -71,13 +71,13 @@ def from_tree(tree: Tree, files: dict[Path, list[str]], ops: Sequence[str]) -> T
 
 
 def add_file(files: dict[Path, list[str]], file: Path, dtypes: list[str]) -> None:
-    """No dtypes means all."""
+    """Adds the file, or merges its dtypes. An empty list means all dtypes."""
     known = files.get(file, dtypes)
     files[file] = sorted({*known, *dtypes}) if known and dtypes else []
 
 
 def _absolute(flags: Sequence[str]) -> tuple[str, ...]:
-    """The compiler runs in another folder."""
+    """Makes the paths in flags absolute, since the compiler runs in another folder."""
 
     def absolute(flag: str) -> str:
         prefix, path = re.findall(r"^(-[IL]|-isystem|-iquote|)(.*)$", flag, re.DOTALL)[0]
@@ -93,7 +93,7 @@ def from_own_files(files: Sequence[Path]) -> Target:
 def _probes_of_units(
     units: dict[Unit, dict[Path, bytes]], spellings: Sequence[str]
 ) -> dict[Unit, list[str]]:
-    """A unit is told only of the probes in its own files, so that the others are not rebuilt."""
+    """Gives each unit only the probes in its own files, so that other units are not rebuilt."""
     probes: dict[Unit, list[str]] = {unit: [] for unit in units}
     known = {file for files in units.values() for file in files}
     for probe in map(parse, spellings):
@@ -122,7 +122,7 @@ def completed(targets: Sequence[Target], printf: Sequence[str], flags: Flags) ->
         for target in targets
         for unit in target.units
     }
-    # An op's headers are the wheel's, which the cache's key already stands for.
+    # An op's headers need no digest: the cache key already identifies the wheel.
     files = {unit: flagged[unit].files() if unit.source or printf else {} for unit in flagged}
     probes = _probes_of_units(files, printf)
     linked = cache.digest_files(Path(word) for word in flags.linkopts if os.path.isfile(word))

@@ -1,4 +1,4 @@
-"""Which file a probe means."""
+"""Resolves a probe's FILE to a path."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ def among(probe: Probe, files: Collection[Path]) -> Path | None:
 
 
 def in_wheel(probe: Probe) -> Path | None:
-    """A header that most kernels include, such as TensorFlow's framework or Eigen."""
+    """Searches the headers that most kernels include, such as TensorFlow's framework or Eigen."""
     include = find_wheel().include
     if not probe.file.endswith(".h") and "." in Path(probe.file).name:
         return None

@@ -1,7 +1,7 @@
-"""Puts probes into C++ text, on the lines that they precede, so that no line moves.
+"""Inserts each probe at the start of its C++ line, so that line numbers do not change.
 
-The parser sees the text before the preprocessor, and macros can mislead it. So a place must also
-follow a token that ends a statement, whichever way each #if goes.
+The parser sees the text before the preprocessor, and macros can mislead it. So the insertion point
+must also follow a token that ends a statement, in every branch of every #if.
 """
 
 import bisect
@@ -25,7 +25,7 @@ _LEXEME = re.compile(
     rb'|\w*R"(?P<tag>\w*)\(.*?\)(?P=tag)"|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])+\'|\w+|::|\S',
     re.DOTALL,
 )
-# Each belongs to the statement before it, or is a label. The last ends a do loop.
+# Labels, and keywords that continue the previous statement. `while (...);` ends a do loop.
 _CONTINUATION = re.compile(rb"(?:else|case|default|catch)\b|while\s*\([^;{\n]*\);")
 _STATEMENT_ENDS = {b";", b"{", b"}", b":"}
 _BODY_STARTS = {b")", b"else", b"do"}
@@ -38,10 +38,10 @@ _SEARCH_DISTANCE = 200
 
 
 def _tokens(text: bytes) -> tuple[dict[int, set[bytes]], list[tuple[int, int]]]:
-    """By each token's offset, the tokens that can come just before it. And each lexeme's span."""
+    """Maps each token's offset to the tokens that can precede it. Also gives all lexemes' spans."""
     before: dict[int, set[bytes]] = {}
     spans, last = [], {b""}
-    # For each open #if: what came before it, and what ends its branches.
+    # For each open #if: the tokens that precede it, and the last tokens of its finished branches.
     open_ifs: list[tuple[set[bytes], set[bytes]]] = []
     for lexeme in _LEXEME.finditer(text):
         name = lexeme["name"]
@@ -88,7 +88,7 @@ class Source:
         self._line_starts = [0, *(found.end() for found in re.finditer(rb"\n(?!\Z)", text))]
 
     def _first_token(self, line: int) -> int | None:
-        """Of the line, or after it if it has only comments. None inside a macro or a string."""
+        """The offset of the first token on or after the line. None inside a macro or a string."""
         start = self._line_starts[line - 1]
         index = bisect.bisect_left(self._spans, (start, 0))
         if index == len(self._spans) or (index and self._spans[index - 1][1] > start):

@@ -61,7 +61,7 @@ def c_string(text: str | bytes) -> str:
 
 
 def _code_end(text: str, start: int) -> int:
-    """Just past the brace that closes the one at `start`."""
+    """The index just past the brace that closes the one at `start`."""
     expected = []
     for token in _CODE.finditer(text, start):
         if token[0] in _CLOSERS:

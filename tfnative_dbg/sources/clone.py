@@ -30,12 +30,12 @@ def release_tag() -> str:
     return "v" + re.sub(r"(?<=\d)rc", "-rc", find_wheel().version)
 
 
-def _shown(url: str) -> str:
+def _redacted(url: str) -> str:
     return re.sub(r"(?<=://)[^/@]*@", "", url)
 
 
 def _output(command: list[str], folder: Path) -> str:
-    # Inherited from a git hook, these would turn our commands on the user's repository.
+    # Inside a git hook these are set, and would make our commands act on the user's repository.
     environment = settings.helper_environment()
     for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
         environment.pop(name, None)
@@ -47,7 +47,7 @@ def _output(command: list[str], folder: Path) -> str:
 
 def _fetch(url: str, folder: Path) -> None:
     tag = release_tag()
-    notice(f"fetching the kernels of {tag} from {_shown(url)}")
+    notice(f"fetching the kernels of {tag} from {_redacted(url)}")
     options = ["--depth=1", "--filter=blob:none", "--no-checkout", "--no-local", f"--branch={tag}"]
     try:
         _output(["git", "clone", *options, "--", url, "tree"], folder)
@@ -62,9 +62,9 @@ def _fetch(url: str, folder: Path) -> None:
         if "No space left" in error.stderr:
             raise cache.no_space_error() from None
         said = re.search(r"^fatal: (.*)|(.*)\s*\Z", error.stderr, re.MULTILINE)
-        reason = _shown(said[1] or said[2]) if said else ""
+        reason = _redacted(said[1] or said[2]) if said else ""
         raise Error(
-            f"could not fetch {tag} from {_shown(url)}: {reason}",
+            f"could not fetch {tag} from {_redacted(url)}: {reason}",
             f"give --source a repository that has the tag {tag}, or a folder",
         ) from None
     (folder / _COMMITS).write_text(f"{commit} {wheel}")
@@ -75,14 +75,14 @@ def cloned(url: str) -> Tree:
     entry = settings.cache_dir() / "sources" / cache.digest(url, find_wheel().identity)
     if settings.offline() and not entry.exists() and not url.startswith(("/", "file://")):
         raise Error(
-            f"{_shown(url)} has not been fetched, and {settings.OFFLINE} is set",
+            f"{_redacted(url)} has not been fetched, and {settings.OFFLINE} is set",
             "give --source a folder",
         )
     cache.ensure(entry, "fetching sources", lambda folder: _fetch(url, folder))
     commit, wheel = (entry / _COMMITS).read_text().split(maxsplit=1)
     if not commit.startswith(wheel.rpartition("-g")[2]):
         notice(
-            f"warning: {release_tag()} of {_shown(url)} is commit {commit[:11]}, but the wheel "
+            f"warning: {release_tag()} of {_redacted(url)} is commit {commit[:11]}, but the wheel "
             f"was built from {wheel}. Its kernels may differ from the wheel's."
         )
     return Tree(entry / "tree")

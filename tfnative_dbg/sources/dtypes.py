@@ -27,7 +27,7 @@ def _skipped(dtypes: Sequence[str]) -> list[list[str]]:
 
 
 def is_for_skipped_dtype(file_name: str, dtypes: Sequence[str]) -> bool:
-    """Such as tile_functor_cpu_half.cc. The wheel's own instances serve in its place."""
+    """For example tile_functor_cpu_half.cc. The wheel's instantiations are used instead."""
     return any(file_name.endswith(f"_{name}.cc") for names in _skipped(dtypes) for name in names)
 
 
@@ -38,7 +38,8 @@ def prelude(file_name: str, dtypes: Sequence[str]) -> str:
         '#include "native/swap/second_copy.h"',
         '#include "tensorflow/core/framework/register_types.h"',
     ]
-    # Only these files use the macros for instances alone. Others also switch on a dtype with them.
+    # These files use TF_CALL_* only to instantiate templates. Others also use the macros to
+    # dispatch on a dtype, so they must keep them.
     if _INSTANCES.search(file_name):
         for macro, *_ in skipped:
             lines += [f"#undef TF_CALL_{macro}", f"#define TF_CALL_{macro}(m)"]

@@ -1,4 +1,4 @@
-"""The files that a unit reads, as far as a user may edit them or put probes in them."""
+"""Follows a unit's #includes, to find the files that a user may edit or put probes in."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n
 
 
 def included_names(text: bytes) -> list[str]:
-    """Whichever way each #if goes."""
+    """Every #include, whatever #if it is under."""
     return [name.decode(errors="surrogateescape") for name in _INCLUDE.findall(text)]
 
 
@@ -36,7 +36,7 @@ def closure(
     tree: Path | None = None,
     prefer_tree: bool = False,
 ) -> dict[Path, bytes]:
-    """Of the wheel's headers, it follows only those of kernels."""
+    """The files and all that they include. Of the wheel's headers, only kernels' are followed."""
     waiting, files = list(starts), {}
     while waiting:
         if (path := waiting.pop().resolve()) in files:

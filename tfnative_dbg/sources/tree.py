@@ -12,7 +12,7 @@ from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.sources.includes import KERNELS, included_names
 
-# Each release says its version in one of these.
+# Which of these has the version depends on the release.
 VERSION_FILES = ("tensorflow/tf_version.bzl", "tensorflow/tensorflow.bzl")
 _VERSION = re.compile(rb'^(?:TF_)?VERSION = "(\d+\.\d+\.\d+)', re.MULTILINE)
 _NOT_FOR_CPU = re.compile(r"(_test|_benchmark|_testutil|\.cu)\.cc$|gpu|sycl")
@@ -50,7 +50,7 @@ class Tree:
         return files
 
     def file_of(self, op: str, name: str) -> Path | None:
-        """The wheel knows only a file's base name, and a few occur twice."""
+        """Finds a file by its base name, which is all the wheel has. A few names occur twice."""
         found = sorted(self._by_name.get(name) or (self.root / "tensorflow").rglob(name))
         if len(found) > 1:
             found.sort(
@@ -84,7 +84,7 @@ def is_for_cpu(file: Path) -> bool:
 
 
 def around(paths: Sequence[Path]) -> Tree | None:
-    """The tree that these files are kernels of, if any is one of the wheel's own."""
+    """The TensorFlow source tree that contains one of these files as a kernel, if there is one."""
     for path in paths:
         for root in path.parents:
             if path.is_relative_to(root / KERNELS) and (
