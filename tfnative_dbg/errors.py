@@ -17,7 +17,7 @@ class NonFiniteError(Error):
 
     def __init__(self, message: str, finding: Any = None) -> None:
         super().__init__(message)
-        # Keras may raise an error anew from its message alone, while it handles the first.
+        # Keras may catch the error and build a new one from the message alone. Keep the finding.
         self.finding = finding or getattr(sys.exc_info()[1], "finding", None)
 
 

@@ -1,4 +1,7 @@
-"""Fails a test in which a NaN or an infinity is born. pytest of any age loads this in every run."""
+"""Fails a test in which a NaN or an infinity is born.
+
+Every pytest run in the environment loads this, so it must work with old versions of pytest too.
+"""
 
 from __future__ import annotations
 

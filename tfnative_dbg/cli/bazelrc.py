@@ -41,7 +41,7 @@ def _files(name: str) -> list[str]:
 
 
 def _pattern(file: str) -> str:
-    """A comma or @ would end it and a .bazelrc drops backslashes, so odd bytes match any."""
+    """Special bytes become ".": a comma or @ ends the pattern, and .bazelrc drops backslashes."""
     parts = re.findall(r"\*\*/?|.", os.fsencode(file).decode("latin-1"), re.DOTALL)
     plain = re.compile(r"[\w/-]", re.ASCII)
     return f"(^|/){''.join(p if plain.match(p) else _GLOB.get(p, '.') for p in parts)}$"
@@ -51,7 +51,7 @@ def main(arguments: argparse.Namespace) -> int:
     if set(arguments.sanitize) - {"address"}:
         raise Error("a full build can only be given ASAN", "--sanitize address")
     patterns = list(dict.fromkeys(_pattern(f) for name in arguments.names for f in _files(name)))
-    copts = _DEBUG + _ASAN * bool(arguments.sanitize)
+    copts = _DEBUG + _ASAN if arguments.sanitize else _DEBUG
     print(_FLAGS.format(shlex.quote(f"{','.join(patterns)}@{','.join(copts)}")))
     if arguments.sanitize:
         print("build --linkopt=-fsanitize=address")

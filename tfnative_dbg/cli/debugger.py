@@ -44,7 +44,7 @@ def _replay(arguments: argparse.Namespace, stops: list[str]) -> Target:
 
     replay = choose(arguments.replay)
     os.environ.update(replay.variables)
-    op, ran_as, catalog = replay.finding["op"], replay.finding["ran_as"], load_catalog()
+    op, ran_as, catalog = replay.op, replay.ran_as, load_catalog()
     has_source = arguments.source or os.environ.get(settings.SOURCE)
     from_headers = ran_as in catalog and any(each.recipe for each in catalog.registrations(ran_as))
     if not stops and (arguments.debug or has_source or from_headers):
@@ -93,12 +93,15 @@ def main(arguments: argparse.Namespace) -> int:
     target = _target(arguments, stops)
     places = [stop for stop in stops if ":" in stop]
     ops = [stop for stop in stops if ":" not in stop]
-    # An op to stop in has to be rebuilt. Files and libraries are taken to hold it.
+    # An op to stop in has to be rebuilt. If files or libraries were given, assume they have it.
     if not any(names_files(name) or is_prebuilt(name) for name in arguments.debug):
         arguments.debug += ops
     plan = make_plan(choice(arguments), arguments.keep_optimizers, WATCH)
-    breaks = [f"break-node {arguments.break_node}"] * bool(arguments.break_node)
-    breaks += ["break-nan"] * arguments.break_nan
+    breaks = []
+    if arguments.break_node:
+        breaks.append(f"break-node {arguments.break_node}")
+    if arguments.break_nan:
+        breaks.append("break-nan")
     told = setup(plan, places + ops_that_run_for(ops), breaks if target.command else [])
     told |= {"ops": arguments.debug, "core": str(target.core), "attached": bool(target.pid)}
     if arguments.launch_json:

@@ -1,4 +1,4 @@
-"""Name the first node at which two full recordings part."""
+"""Name the first node at which two full recordings diverge."""
 
 import argparse
 import json

@@ -49,7 +49,7 @@ def main(arguments: argparse.Namespace) -> int:
     op = plan.op_of(arguments.op, kernels)
     if not arguments.allow_effects:
         fuzzable.check_effects(op, [])
-    # Only a kernel of oneDNN's that is asked for by name is built, or run by a finding's script.
+    # oneDNN is on only if one of its own ops is fuzzed, both here and in a finding's script.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(op.startswith("_Mkl")))
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 

@@ -23,8 +23,8 @@ def main(arguments: argparse.Namespace) -> int:
     replay = choose(arguments.folder)
     os.environ.update(replay.variables)
     if (arguments.printf or arguments.sanitize) and not arguments.debug:
-        arguments.debug = [replay.finding["op"]]
-    # The script names its kernel, so nothing would take that one's place.
+        arguments.debug = [replay.op]
+    # The script calls its kernel directly, so no optimiser can replace it.
     plan = make_plan(choice(arguments), True, Options("check"))
     return run_recorded(
         plan, replay.command, arguments.out, shown_as=[sys.executable, str(replay.script)]

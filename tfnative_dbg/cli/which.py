@@ -3,7 +3,6 @@
 import argparse
 import json
 from collections import defaultdict
-from typing import Any
 
 from tfnative_dbg.catalog.registrations import Registration, load_catalog
 from tfnative_dbg.recording.ops import asked_op
@@ -14,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print a list of registrations")
 
 
-def _described(registration: Registration) -> dict[str, Any]:
+def _described(registration: Registration) -> dict[str, object]:
     return {
         "op": registration.op,
         "device": "CPU",

@@ -1,4 +1,4 @@
-"""What a recording did not look at."""
+"""What a recording did not inspect, and why."""
 
 import contextlib
 import json
@@ -68,7 +68,7 @@ def _in_part(part: ProcessRecording) -> Iterator[str]:
 
 def _of_fuzzer(folder: Folder) -> Iterator[str]:
     figures = folder.metadata["fuzz"]
-    # A finding's own folder has no figures either.
+    # The folder of a single finding never has figures, so that is no sign of a killed run.
     if "inputs" not in figures and not (folder.path / fuzz.FINDING).exists():
         yield "what the fuzzer had yet to try: it is still running, or was killed"
     if figures.get("accepted") == 0:

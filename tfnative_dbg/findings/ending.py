@@ -4,8 +4,9 @@ import signal
 
 from tfnative_dbg.environment.processes import is_alive
 from tfnative_dbg.findings.context import lead_up, pending
-from tfnative_dbg.findings.finding import Finding, at_key, finding, gdb_command
+from tfnative_dbg.findings.finding import at_key, finding, gdb_command
 from tfnative_dbg.findings.hang import cluster
+from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.layout import Type
@@ -22,7 +23,12 @@ def _uncaught_error(folder: Folder, part: ProcessRecording) -> Finding:
     code, text = part.process["uncaught_status"], part.process.get("uncaught_message", "")
     status, line = STATUS_NAMES.get(code, str(code)), part.process.get("uncaught_line")
     found = finding("error", "error", f"{status} outside any kernel", "read the script's output")
-    found |= lead_up(part) | {"worker": part.name, "python": line and python_line(*line)}
+    found = {
+        **found,
+        **lead_up(part),
+        "worker": part.name,
+        "python": python_line(*line) if line else None,
+    }
     peers = cluster.peers(part, text)
     failed = part.ring.select(Type.CALL, lambda calls: calls["status"] != 0)
     # A session's deadline cancels its kernels.
@@ -35,9 +41,9 @@ def _uncaught_error(folder: Folder, part: ProcessRecording) -> Finding:
         ]
     ]
     if len(failed):
-        # A function's kernel fails after the one inside it, so take the last to start.
+        # A function call fails along with the kernel inside it. The inner one started last.
         where = at_key(part, failed[-1:])
-        found |= where | {"python": where["python"] or found["python"]}
+        found = {**found, **where, "python": where["python"] or found["python"]}
         found |= {"message": f"{where['op']} failed with {status}"}
         return found | {"next": gdb_command(folder, where["op"] or "")}
     if status in _NO_ANSWER and (silence := cluster.silence(peers)):
@@ -57,12 +63,13 @@ def _with_what_was_running(found: Finding, parts: list[ProcessRecording]) -> Fin
     part = next((part for part in unfinished if in_flight(part)), next(iter(unfinished), None))
     if part is None:
         return found
-    flights = in_flight(part)
-    found |= lead_up(part) | {"worker": part.name, "pending": pending(part, flights, None)}
-    if kernels := [flight for flight in flights if not flight.is_step]:
+    calls = in_flight(part)
+    found = {**found, **lead_up(part), "worker": part.name, "pending": pending(part, calls, None)}
+    if kernels := [call for call in calls if not call.is_step]:
         ops = dict.fromkeys(each["op"] for each in found["pending"] if each["op"])
         found["message"] += f" while it ran {', '.join(ops)}"
-        found |= at_key(part, kernels[0].key) if len(kernels) == 1 else {}
+        if len(kernels) == 1:
+            found = {**found, **at_key(part, kernels[0].key)}
     return found
 
 

@@ -1,35 +1,36 @@
-"""A finding, in the shape that the JSON report gives it."""
+"""Makes findings, and their evidence, from a recording's records."""
 
 import math
 import shlex
-from collections.abc import Mapping
-from typing import Any
+from typing import cast, get_origin
 
+from tfnative_dbg.findings.model import Evidence, Finding, Health, Kind, Severity, Tensor
 from tfnative_dbg.recording.columns import call_columns, health_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.graphs import SourceOp
-from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Records, Role
+from tfnative_dbg.recording.layout import Records, Role
+from tfnative_dbg.recording.metadata import Metadata
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Row, Table
 
-Finding = dict[str, Any]
-
-_UNKNOWN = (
-    *("op", "ran_as", "node", "device", "function", "step", "worker", "kernel", "python"),
-    *("sanitizer", "iteration", "gradient_of", "requested", "cause", "count", "kernels_to_nan"),
-    *("attributes", "saved", "signal", "collective", "stacks_not_read", "fuzz"),
-)
-_LISTS = ("inputs", "outputs", "path", "stack", "pending", "threads", "timeline", "logs", "peers")
+FIELDS = tuple(Finding.__annotations__)
+_HINTS: dict[str, object] = Evidence.__annotations__
+_LISTS = {name for name, hint in _HINTS.items() if get_origin(hint) is list}
 
 
-def finding(kind: str, severity: str, message: str, next_step: str) -> Finding:
-    stated = {"kind": kind, "severity": severity, "message": message, "next": next_step}
-    return stated | dict.fromkeys(_UNKNOWN) | {name: [] for name in _LISTS}
+def finding(
+    kind: Kind, severity: Severity, message: str, next_step: str, *evidence: Evidence
+) -> Finding:
+    """A key that no evidence has is None or an empty list. Later evidence overrides earlier."""
+    found = cast(Finding, {name: [] if name in _LISTS else None for name in FIELDS})
+    for each in evidence:
+        found = {**found, **each}
+    return found | {"kind": kind, "severity": severity, "message": message, "next": next_step}
 
 
-def command_for(metadata: Mapping[str, Any], *words: str) -> str | None:
-    """A command of ours on the recorded script, if the recording has one."""
+def command_for(metadata: Metadata, *words: str) -> str | None:
+    """A tfndbg command line that ends with the recorded script, if the recording has one."""
     script = metadata.get("command", [])[1:]
     return shlex.join(["tfndbg", *words, *script]) if script else None
 
@@ -39,7 +40,7 @@ def gdb_command(folder: Folder, op: str = "") -> str:
     return command_for(folder.metadata, *words) or f"tfndbg {' '.join(words)} SCRIPT"
 
 
-def at_node(part: ProcessRecording, node: Node, source_op: SourceOp | None = None) -> Finding:
+def at_node(part: ProcessRecording, node: Node, source_op: SourceOp | None = None) -> Evidence:
     """The fields that say where a finding is."""
     source_op = source_op or part.graphs.source_op(node)
     return {
@@ -57,35 +58,55 @@ def at_node(part: ProcessRecording, node: Node, source_op: SourceOp | None = Non
 
 def at_call(
     part: ProcessRecording, row: Row, node: Node, source_op: SourceOp | None = None
-) -> Finding:
-    when = {"function": row.function, "step": row.step or None, "iteration": row.iteration}
+) -> Evidence:
+    when: Evidence = {
+        "function": row.function,
+        "step": row.step or None,
+        "iteration": row.iteration,
+    }
     return at_node(part, node, source_op) | when
 
 
-def at_key(part: ProcessRecording, key: Records) -> Finding:
-    """For one record of any type that names a kernel call."""
+def at_key(part: ProcessRecording, key: Records) -> Evidence:
+    """`key` is one record, of any type that identifies a kernel call."""
     return at_call(part, Table(call_columns(part, key))[0], part.nodes[int(key["node"][0])])
 
 
-def tensor(name: str, row: Row) -> dict[str, Any]:
-    health = {key: row[key] if math.isfinite(row[key]) else None for key in (*COUNTS, *MOMENTS)}
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
+def health(row: Row) -> Health:
+    return {
+        "count": row["count"],
+        "nan": row["nan"],
+        "neg_inf": row["neg_inf"],
+        "negative": row["negative"],
+        "zero": row["zero"],
+        "positive": row["positive"],
+        "pos_inf": row["pos_inf"],
+        "min": _finite(row["min"]),
+        "max": _finite(row["max"]),
+        "mean": _finite(row["mean"]),
+        "variance": _finite(row["variance"]),
+    }
+
+
+def tensor(name: str, row: Row) -> Tensor:
     return {
         "name": name,
         "dtype": row.dtype,
         "shape": list(row.shape),
-        "health": None if row.not_inspected else health,
+        "health": None if row.not_inspected else health(row),
         "not_inspected": row.not_inspected,
     }
 
 
-def tensors_of(part: ProcessRecording, call: Records, node: Node) -> Finding:
-    """`call` is the pinned tensors of one call. A written variable is among the outputs."""
+def tensors_of(part: ProcessRecording, call: Records, node: Node) -> Evidence:
+    """`call` is the tensor records of one call. A variable that it wrote counts as an output."""
     names = dict(enumerate(node.arguments))
-    found: Finding = {"inputs": [], "outputs": []}
+    found: Evidence = {"inputs": [], "outputs": []}
     for role, row in zip(call["role"], health_table(part, call), strict=True):
         name = (role != Role.OUTPUT and names.get(row.slot)) or str(row.slot)
         found["inputs" if role == Role.INPUT else "outputs"].append(tensor(name, row))
     return found
-
-
-FIELDS = tuple(finding("", "", "", ""))

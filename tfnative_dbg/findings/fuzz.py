@@ -5,24 +5,39 @@ import shlex
 from pathlib import Path
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.findings.finding import Finding, finding
+from tfnative_dbg.findings.finding import finding
+from tfnative_dbg.findings.model import Evidence, Finding, FuzzDetails, Kind
 from tfnative_dbg.recording.folder import Folder
 
 FINDINGS, FINDING, CALL, SCRIPT, LOG = "findings", "finding.json", "call", "repro.py", "log.txt"
 _ORDER = ("sanitizer", "signal", "check", "timeout")
 
 
-def stored(folder: Path) -> Finding:
-    found: Finding = json.loads((folder / FINDING).read_bytes())
+class StoredFinding(Evidence):
+    """finding.json, which has only the keys that the fuzzer knows."""
+
+    kind: Kind
+    message: str
+
+
+def stored(folder: Path) -> StoredFinding:
+    found: StoredFinding = json.loads((folder / FINDING).read_bytes())
     return found
 
 
+def details_of(found: Evidence) -> FuzzDetails:
+    if (details := found["fuzz"]) is None:
+        raise KeyError("fuzz")
+    return details
+
+
 def _read(folder: Path, top: Path) -> Finding:
-    found = stored(folder)
-    details, script = found["fuzz"], folder / SCRIPT
+    known = stored(folder)
+    details, script = details_of(known), folder / SCRIPT
     words = ["tfndbg", "gdb", "--replay", str(folder), *details.pop("kernels")]
-    words += ["--sanitize=address,undefined"] * (details["failure"] == "sanitizer")
-    found = finding(found["kind"], "error", "", shlex.join(words)) | found
+    if details["failure"] == "sanitizer":
+        words.append("--sanitize=address,undefined")
+    found: Finding = {**finding(known["kind"], "error", "", shlex.join(words)), **known}
     found["saved"] = {"folder": str((folder / CALL).relative_to(top)), "missing": []}
     details |= {"folder": str(folder), "script": str(script) if script.exists() else None}
     if details["mended"]:
@@ -32,13 +47,13 @@ def _read(folder: Path, top: Path) -> Finding:
 
 
 def _order(found: Finding) -> tuple[int, bool]:
-    details = found["fuzz"]
+    details = details_of(found)
     return _ORDER.index(details["failure"]), not details["fails_on_stock"]
 
 
 def find(folder: Folder) -> list[Finding]:
     files = [*folder.path.glob(FINDING), *sorted(folder.path.glob(f"{FINDINGS}/*/{FINDING}"))]
-    # A fuzzer that was killed may have left one half made.
+    # A fuzzer that was killed may have left a partly written folder.
     whole = (file.parent for file in files if file.parent.suffix != ".new")
     try:
         return sorted((_read(each, folder.path) for each in whole), key=_order)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfnative_dbg.findings.blind_spots import some_of
-from tfnative_dbg.findings.finding import Finding, at_node, finding
+from tfnative_dbg.findings.finding import at_node, finding
+from tfnative_dbg.findings.model import Finding, Severity
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.graphs import SourceOp
 from tfnative_dbg.recording.names import short_device
@@ -40,7 +41,7 @@ def _missing(requested: str, devices: list[str]) -> str | None:
 
 
 def _why_moved(node: Node, source_op: SourceOp, requested: str) -> str | None:
-    """For a device that exists. None if the move is a matter of course."""
+    """For a device that exists. None if the move is routine and not worth a note."""
     if "resource" in node.input_dtypes:
         return None if node.passes else "it has to run where its variable or resource is"
     if not (source_op.requested or node.eager) or node.passes:
@@ -54,7 +55,7 @@ def _fallbacks(part: ProcessRecording) -> Iterator[Finding]:
     devices = _devices(part)
     calls = {(n.graph, n.requested): n.python for n in part.nodes.values() if n.op == "_Arg"}
     found: dict[tuple[Any, ...], Finding] = {}
-    # An op that only hands a tensor on says least about what was meant to be there.
+    # Name an op that computes, if there is one, and not one that only forwards a tensor.
     for node in sorted(placed_nodes(part), key=lambda node: node.passes):
         source_op = part.graphs.source_op(node)
         requested = source_op.requested or node.requested
@@ -69,8 +70,8 @@ def _fallbacks(part: ProcessRecording) -> Iterator[Finding]:
             message = f"{source_op.op} asked for {short_device(requested)} "
             message += f"and ran on {short_device(node.device)}"
             next_step = "name another device, or call tf.config.set_soft_device_placement(False)"
-            found[key] = finding("placement", "note", f"{message}: {reason}", next_step)
-            found[key] |= at_node(part, node, source_op) | {"python": line, "requested": requested}
+            where = at_node(part, node, source_op) | {"python": line, "requested": requested}
+            found[key] = finding("placement", "note", f"{message}: {reason}", next_step, where)
         found[key]["count"] = (found[key]["count"] or 0) + node.calls + node.filtered_calls
     yield from found.values()
 
@@ -92,17 +93,15 @@ def _errors(part: ProcessRecording) -> Iterator[Finding]:
         if (key := (message, str(source_op.python))) not in seen:
             seen.add(key)
             # If the program caught the error, it is only a note.
-            severity = "error" if said[:80] in uncaught else "note"
+            severity: Severity = "error" if said[:80] in uncaught else "note"
             next_step = "name another device, or allow soft placement"
-            where = {"op": source_op.op, "node": error.get("node"), "worker": part.name}
-            yield (
-                finding("placement", severity, message, next_step)
-                | where
-                | {
-                    "python": source_op.python,
-                    "requested": requested or None,
-                }
-            )
+            yield finding("placement", severity, message, next_step) | {
+                "op": source_op.op,
+                "node": error.get("node"),
+                "worker": part.name,
+                "python": source_op.python,
+                "requested": requested or None,
+            }
 
 
 def find(folder: Folder) -> list[Finding]:

@@ -1,19 +1,26 @@
 """How often each rebuilt kernel ran, and what ran where it did not."""
 
-from typing import Any
+from typing import TypedDict
 
 from tfnative_dbg.findings.blind_spots import some_of
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.metadata import SwappedOp
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.ops import asked_op
 from tfnative_dbg.recording.process import ProcessRecording
 
 
-def _calls(part: ProcessRecording, swap: dict[str, Any]) -> int | None:
-    """A process that died could not store its count. The hook has one too."""
+class RebuiltKernel(TypedDict):
+    op: str
+    library: str
+    calls: int | None
+    note: str | None
+
+
+def _calls(part: ProcessRecording, swap: SwappedOp) -> int | None:
+    """A process that died could not store its count, so fall back on the hook's."""
     if swap["calls"] is not None or part.journal.header is None:
-        calls: int | None = swap["calls"]
-        return calls
+        return swap["calls"]
     return sum(
         node.calls + node.filtered_calls
         for node in part.nodes.values()
@@ -39,7 +46,7 @@ def _instead(op: str, nodes: list[Node]) -> str:
     return "no other kernel was recorded either"
 
 
-def find(folder: Folder) -> list[dict[str, Any]]:
+def find(folder: Folder) -> list[RebuiltKernel]:
     totals: dict[tuple[str, str], list[int | None]] = {}
     asked: dict[tuple[str, str], bool | None] = {}
     for part in folder.parts:
@@ -49,7 +56,7 @@ def find(folder: Folder) -> list[dict[str, Any]]:
             asked[key] = swap["asked"]
     nodes = [node for part in folder.parts for node in part.nodes.values() if node.is_listed]
     used = {library for (_, library), counts in totals.items() if any(counts)}
-    swapped = []
+    swapped: list[RebuiltKernel] = []
     for (op, library), counts in totals.items():
         known = [count for count in counts if count is not None]
         calls = sum(known) if known else None

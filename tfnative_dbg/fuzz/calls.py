@@ -39,7 +39,7 @@ class Input:
         return TensorProto(dtype=self.dtype, tensor_shape=shape, tensor_content=content)
 
     def cut(self, shape: Sequence[int], from_end: bool = False) -> "Input":
-        """To a shape of the same rank that is nowhere larger."""
+        """Crops to `shape`, which has the same rank and no larger dimension."""
         if 0 in shape:
             return Input(self.dtype, tuple(shape), ())
         kept = [

@@ -6,15 +6,15 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.fuzz.server import Server
 from tfnative_dbg.fuzz.store import Store
 from tfnative_dbg.fuzz.triage import Triage
+from tfnative_dbg.recording.metadata import FuzzFigures
 from tfnative_dbg.report.fuzz import figures_text
 
-# UBSAN's reports are read when a process ends.
+# Inputs for one process. Fuzzing goes in slices, since UBSAN's reports are read at each exit.
 _FIRST_SLICE, _LONGEST_SLICE = 100_000, 5_000_000
 _TICK_SECONDS = 0.1
 _SECONDS_BETWEEN_LINES = 5
@@ -42,7 +42,7 @@ class Campaign:
             flags = [f"-seed={next(self._seeds)}", f"-reload={int(len(self._servers) > 1)}"]
             flags += [f"-rss_limit_mb={_RSS_LIMIT_MB}", "-mutate_depth=3", "-cross_over=0"]
             before = progress.inputs
-            ending = server.run([*flags, self._store.corpus], self._triage.fuse)
+            ending = server.run([*flags, self._store.corpus], self._triage.short_timeout)
             self._edges = max(self._edges, server.edges())
             self._triage.note(ending)
             if ending.entry is not None:
@@ -57,14 +57,17 @@ class Campaign:
                     f"check that {self._store.corpus} can be read, and that memory is free",
                 )
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> FuzzFigures:
         self._edges = max(self._edges, *(server.edges() for server in self._servers))
-        counts = {
-            name: sum(getattr(server.progress, name) for server in self._servers)
-            for name in ("inputs", "accepted", "oversized")
+        progress = [server.progress for server in self._servers]
+        return {
+            "inputs": sum(each.inputs for each in progress),
+            "accepted": sum(each.accepted for each in progress),
+            "oversized": sum(each.oversized for each in progress),
+            "edges": self._edges,
+            "seconds": round(time.monotonic() - self._start, 2),
+            "seed": self._limits.seed,
         }
-        seconds = round(time.monotonic() - self._start, 2)
-        return counts | {"edges": self._edges, "seconds": seconds, "seed": self._limits.seed}
 
     def _show(self, live: bool) -> None:
         line = f"{figures_text(self.figures())}, {self._triage.count} found"
@@ -75,8 +78,8 @@ class Campaign:
         for server in self._servers:
             server.progress.most_inputs = 0
 
-    def run(self) -> dict[str, Any]:
-        """Ctrl-C ends the run as its limits do."""
+    def run(self) -> FuzzFigures:
+        """Ctrl-C ends the run cleanly, as reaching a limit does."""
         jobs, seconds, live = len(self._servers), self._limits.seconds, sys.stderr.isatty()
         shares = [((self._limits.runs or sys.maxsize) + job) // jobs for job in range(jobs)]
         shown = self._start
@@ -94,7 +97,8 @@ class Campaign:
                         shown = now
                 except KeyboardInterrupt:
                     self._stop()
-        print("\r\033[K" * live, end="", file=sys.stderr)
+        if live:
+            print("\r\033[K", end="", file=sys.stderr)
         for future in futures:
             future.result()
         return self.figures()

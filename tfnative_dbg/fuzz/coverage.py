@@ -4,9 +4,9 @@ import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from tfnative_dbg.environment import compiler
+from tfnative_dbg.recording.metadata import FileCoverage
 
 _NOT_THE_KERNEL = "/native/(swap|probe)/|bazel-out/"
 _LINE = re.compile(r"^DA:\d+,(\d+)", re.MULTILINE)
@@ -17,7 +17,7 @@ def _llvm(tool: str, *arguments: object) -> bytes:
     return subprocess.run(command, capture_output=True, check=True).stdout
 
 
-def measure(program: Path, profiles: Sequence[Path], out: Path) -> list[dict[str, Any]]:
+def measure(program: Path, profiles: Sequence[Path], out: Path) -> list[FileCoverage]:
     """Also writes coverage.lcov, and coverage.txt with each line's count."""
     merged = profiles[0].with_name("merged.profdata")
     _llvm("llvm-profdata", "merge", "--failure-mode=all", "-o", merged, *profiles)
@@ -26,11 +26,11 @@ def measure(program: Path, profiles: Sequence[Path], out: Path) -> list[dict[str
     (out / "coverage.lcov").write_bytes(lcov)
     shown = _llvm("llvm-cov", "show", "--show-instantiations=false", "--use-color=0", *common)
     (out / "coverage.txt").write_bytes(shown)
-    files = []
+    files: list[FileCoverage] = []
     for record in ("\n" + lcov.decode(errors="replace")).split("\nSF:")[1:]:
         if counts := _LINE.findall(record):
             covered = len(counts) - counts.count("0")
             files.append(
                 {"file": record.partition("\n")[0], "lines": len(counts), "covered": covered}
             )
-    return sorted(files, key=lambda file: -int(file["lines"]))
+    return sorted(files, key=lambda file: -file["lines"])

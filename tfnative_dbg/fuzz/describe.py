@@ -1,6 +1,5 @@
 """A failure, as the fields of a finding."""
 
-import dataclasses
 from pathlib import PurePath
 from typing import Any
 
@@ -9,32 +8,40 @@ from google.protobuf import text_format
 
 from tfnative_dbg.findings import fuzz
 from tfnative_dbg.findings.crash import sanitizer
-from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.model import FailureKind, Kind, Tensor
 from tfnative_dbg.fuzz.calls import Call, Input, argument_names
 from tfnative_dbg.fuzz.failures import Failure
 from tfnative_dbg.replay.script import attribute_text
 
-_KINDS = {"check": "crash", "signal": "crash", "sanitizer": "sanitizer", "timeout": "hang"}
+_KINDS: dict[FailureKind, Kind] = {
+    "check": "crash",
+    "signal": "crash",
+    "sanitizer": "sanitizer",
+    "timeout": "hang",
+}
 _SHOWN_VALUES = 8
 
 
-def _tensor(name: str, tensor: Input) -> dict[str, Any]:
+def _tensor(name: str, tensor: Input) -> Tensor:
     shown = tensor.elements[:_SHOWN_VALUES]
     values = tf.make_ndarray(Input(tensor.dtype, (len(shown),), shown).proto())
+    texts = [*map(str, values)]
+    if shown != tensor.elements:
+        texts.append("...")
     return {
         "name": name,
         "dtype": tf.as_dtype(tensor.dtype).name,
         "shape": tensor.shape,
         "health": None,
         "not_inspected": "made by the fuzzer",
-        "values": ", ".join([*map(str, values), *["..."] * (shown != tensor.elements)]),
+        "values": ", ".join(texts),
     }
 
 
-def finding(failure: Failure, call: Call, op: Any) -> Finding:
+def finding(failure: Failure, call: Call, op: Any) -> fuzz.StoredFinding:
     frames = failure.frames
     place = f" at {PurePath(frames[0].file).name}:{frames[0].line}" if frames else ""
-    found = {
+    found: fuzz.StoredFinding = {
         "kind": _KINDS[failure.kind],
         "message": f"{failure.error}, in {op.name}{place}",
         "op": op.name,
@@ -49,5 +56,5 @@ def finding(failure: Failure, call: Call, op: Any) -> Finding:
     }
     if failure.kind == "sanitizer":
         return found | {"sanitizer": sanitizer.details(failure.error, failure.text, fuzz.LOG)}
-    stack = [dataclasses.asdict(frame) | {"library": None, "offset": None} for frame in frames]
+    stack = [frame.as_json() | {"library": None, "offset": None} for frame in frames]
     return found | {"stack": stack}

@@ -12,6 +12,7 @@ from typing import Any
 from tfnative_dbg.environment import compiler
 from tfnative_dbg.findings.crash import sanitizer
 from tfnative_dbg.findings.crash.sanitizer import Frame
+from tfnative_dbg.findings.model import FailureKind
 from tfnative_dbg.fuzz.server import Ending
 
 _INPUT = re.compile(r"^tfndbg input: (\w*)\n", re.MULTILINE)
@@ -27,11 +28,11 @@ _LONGEST_TEXT = 20_000
 
 @dataclass(frozen=True)
 class Failure:
-    kind: str  # check, signal, sanitizer or timeout
+    kind: FailureKind
     error: str
     # Equal for duplicates.
     key: tuple[object, ...]
-    # Of two duplicates, the higher says more.
+    # Among duplicates, a higher rank has the more informative report.
     rank: int
     frames: tuple[Frame, ...]
     text: str
@@ -44,8 +45,8 @@ class Reader:
         self._program = program
         self._places: dict[str, list[dict[str, Any]]] = {}
 
-    def _named(self, text: str) -> str:
-        """With the lines of our program's frames. The wheel's have none."""
+    def _symbolized(self, text: str) -> str:
+        """Adds source lines to the fuzzer's own frames. The wheel has no debug info."""
         ours = {at for _, file, at in _RAW_FRAME.findall(text) if file == str(self._program)}
         if unknown := sorted(ours - self._places.keys()):
             command = [compiler.llvm_tool("llvm-symbolizer"), "--output-style=JSON"]
@@ -63,8 +64,10 @@ class Reader:
 
         return _RAW_FRAME.sub(lines, text)
 
-    def _failure(self, kind: str, error: str, rank: int, text: str, entry: bytes) -> Failure:
-        text = self._named(text[:_LONGEST_TEXT])
+    def _failure(
+        self, kind: FailureKind, error: str, rank: int, text: str, entry: bytes
+    ) -> Failure:
+        text = self._symbolized(text[:_LONGEST_TEXT])
         frames = sanitizer.first_stack(text)
         line = (frames[0].file, frames[0].line) if frames else re.sub(r"\d", "", error)
         number = _SIGNALS.get(error) if kind == "signal" else None

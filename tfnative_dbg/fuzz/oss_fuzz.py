@@ -34,7 +34,7 @@ def _target(words: list[str]) -> Target:
     arguments, unknown = parser.parse_known_args(words)
     if unknown or not arguments.op or arguments.sanitize:
         raise Error(f"cannot use {shlex.join(words)}", "write an op, then flags such as --debug")
-    # The wheel is built with libstdc++, and its objects lack what these two checks look for.
+    # The wheel is built with libstdc++, and its objects lack the metadata that these checks need.
     flags = [flag for flag in shlex.split(_variable("CXXFLAGS")) if flag != "-stdlib=libc++"]
     flags.append("-fno-sanitize=function,vptr")
     arguments.copt += flags

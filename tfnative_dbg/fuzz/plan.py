@@ -11,7 +11,7 @@ from tfnative_dbg.kernels.choice import Choice, is_prebuilt, names_files
 
 
 def op_of(name: str, choice: Choice) -> str:
-    """With files, a name that the wheel does not have is taken to be one of theirs."""
+    """If source files are given, the name may be that of a custom op which they register."""
     if any(map(is_prebuilt, choice.kernels)):
         raise Error("a built library cannot be fuzzed", "give --debug its source")
     if any(map(names_files, choice.kernels)) and not name.startswith("tf."):

@@ -76,7 +76,7 @@ class Server:
                 stderr=log,
                 cwd=folder,
                 env=os.environ | _VARIABLES | variables,
-                # Ctrl-C is for the driver, which then ends the run in order.
+                # Ctrl-C is for the driver, which then ends the run cleanly.
                 start_new_session=True,
             )
 
@@ -116,7 +116,7 @@ class Server:
                 progress.most_inputs = 0
             if progress.heartbeat != heartbeat or heartbeat % 2 == 0:
                 heartbeat, since = progress.heartbeat, time.monotonic()
-            elif time.monotonic() - since > timeout + _SECONDS_TO_DIE * timed_out:
+            elif time.monotonic() - since > timeout + (_SECONDS_TO_DIE if timed_out else 0):
                 os.kill(child, signal.SIGKILL if timed_out else signal.SIGABRT)
                 timed_out = True
         return timed_out

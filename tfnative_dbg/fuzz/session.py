@@ -1,4 +1,4 @@
-"""One run of `tfndbg fuzz`, from the refusals to the coverage."""
+"""One run of `tfndbg fuzz`, from checking the op to measuring coverage."""
 
 import contextlib
 import os

@@ -17,7 +17,7 @@ _FEW = 8
 
 
 def _smaller(size: int) -> list[int]:
-    """Never to zero, which makes another kind of call."""
+    """Never zero, since an empty tensor takes another path through the kernel."""
     return sorted({new for new in (1, 2, size // 2, min(size - 1, _FEW)) if 0 < new < size})
 
 
@@ -61,7 +61,7 @@ def _with_plainer_attributes(call: Call, op: Any) -> Iterator[Call]:
         value = call.node.attr.get(attribute.name)
         if attribute.HasField("default_value") and attribute.default_value == value:
             continue
-        plainer = [attribute.default_value] * attribute.HasField("default_value")
+        plainer = [attribute.default_value] if attribute.HasField("default_value") else []
         plainer += [AttrValue(i=new) for new in _smaller(value.i if value else 0)]
         for new in plainer:
             attributes = {**call.node.attr, attribute.name: new}

@@ -19,7 +19,7 @@ _NOISE = re.compile(r"^tensorflow\.[\w.]*\.|\{\{.*?\}\} ")
 def _run(script: Path, loader: str, timeout: float, errors: int) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(errors, 2)
-    # Building a custom op is not held to the limits.
+    # Build a custom op first, so that the limits below do not apply to the build.
     exec(f"import tfnative_dbg as dbg\n{loader}", {})
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

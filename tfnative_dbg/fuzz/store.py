@@ -13,6 +13,7 @@ import filelock
 from tfnative_dbg.environment import cache
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings import fuzz
+from tfnative_dbg.findings.model import FuzzDetails
 from tfnative_dbg.fuzz import describe
 from tfnative_dbg.fuzz.calls import Call
 from tfnative_dbg.fuzz.failures import Failure
@@ -56,7 +57,7 @@ class Store:
             raise metadata.unwritable(self.path, error) from error
 
     def add(self, entry: bytes) -> None:
-        # libFuzzer names its entries so.
+        # libFuzzer also names each entry by its SHA-1.
         (self.corpus / hashlib.sha1(entry).hexdigest()).write_bytes(entry)
 
     def set_aside(self, entry: bytes) -> None:
@@ -79,19 +80,20 @@ class Store:
         (new / fuzz.LOG).write_text(failure.text, "utf-8")
         call.save(new / fuzz.CALL)
         found = describe.finding(failure, call, subject.definition)
-        found["fuzz"] |= {"fails_alone": alone, "kernels": subject.kernel_flags}
+        details = fuzz.details_of(found)
+        details |= {"fails_alone": alone, "kernels": subject.kernel_flags}
         try:
             write_script(new / fuzz.CALL, new / fuzz.SCRIPT, subject.custom)
         except Error as error:
-            found["fuzz"]["stock"] = f"was not run: {error.problem}"
+            details["stock"] = f"was not run: {error.problem}"
         metadata.write(new / fuzz.FINDING, found)
         shutil.rmtree(folder, ignore_errors=True)
         new.rename(folder)
 
-    def amend(self, folder: Path, **fields: object) -> None:
+    def amend(self, folder: Path, changes: FuzzDetails) -> None:
         found = fuzz.stored(folder)
-        metadata.write(folder / fuzz.FINDING, found | {"fuzz": found["fuzz"] | fields})
+        metadata.write(folder / fuzz.FINDING, found | {"fuzz": fuzz.details_of(found) | changes})
 
-    def close(self, figures: dict[str, Any]) -> None:
-        content = metadata.read(self.path) | {"fuzz": {"op": self._op} | figures}
+    def close(self, figures: metadata.FuzzFigures) -> None:
+        content = metadata.read(self.path) | {"fuzz": {"op": self._op, **figures}}
         metadata.write(self.path / metadata.RECORDING, content)

@@ -12,8 +12,8 @@ from tfnative_dbg.fuzz.server import Ending, Server
 from tfnative_dbg.fuzz.shrink import shrink
 from tfnative_dbg.fuzz.store import Store, Subject
 
-# Fuzzing does not wait out the timeout. It stops a slow call, which is timed in full afterwards.
-_FUSE_SECONDS = 0.5
+# Fuzzing stops a slow call after this long. It is run again with the full timeout at the end.
+_SHORT_TIMEOUT_SECONDS = 0.5
 _MOST_SLOW_CALLS = 3
 _MOST_FINDINGS = 30
 
@@ -21,7 +21,7 @@ _MOST_FINDINGS = 30
 class Triage:
     def __init__(self, program: Path, store: Store, subject: Subject, timeout: float) -> None:
         self._reader, self._store, self._subject = Reader(program), store, subject
-        self._timeout, self.fuse = timeout, min(timeout, _FUSE_SECONDS)
+        self._timeout, self.short_timeout = timeout, min(timeout, _SHORT_TIMEOUT_SECONDS)
         self._lock = threading.Lock()
         self._found: dict[object, Failure] = {}
         self._folders: dict[object, Path] = {}
@@ -42,13 +42,15 @@ class Triage:
             for failure in self._reader.failures(ending):
                 known = self._found.get(failure.key)
                 if failure.kind == "timeout":
-                    self.untimed += len(self._slow) == _MOST_SLOW_CALLS
-                    self._slow = [*self._slow, failure][:_MOST_SLOW_CALLS]
+                    if len(self._slow) < _MOST_SLOW_CALLS:
+                        self._slow.append(failure)
+                    else:
+                        self.untimed += 1
                 elif failure.rank > known.rank if known else self.count < _MOST_FINDINGS:
                     self._keep(failure)
 
     def check_earlier(self, server: Server) -> None:
-        """The code may have changed. A finding keeps its folder for as long as its input fails."""
+        """Reruns earlier findings on today's code. Each keeps its folder while its input fails."""
         for folder, entry in self._store.earlier_findings().items():
             ending = server.run_alone(entry, self._timeout)
             failures = [*self._reader.failures(ending)]
@@ -60,26 +62,30 @@ class Triage:
                 self._folders[failure.key] = folder
                 self._keep(failure, alone=True)
             elif ending.made_a_call:
-                self._store.amend(folder, mended=True)
+                self._store.amend(folder, {"mended": True})
                 if not failures:
                     self._store.add(entry)
 
-    def _again(self, server: Server, like: Failure, entry: bytes, timeout: float) -> Failure | None:
+    def _reproduce(
+        self, server: Server, like: Failure, entry: bytes, timeout: float
+    ) -> Failure | None:
         failures = self._reader.failures(server.run_alone(entry, timeout))
         return next((e for e in failures if e.key == like.key and e.rank >= like.rank), None)
 
     def _shrunk(self, server: Server, failure: Failure) -> Failure | None:
         def fails(entry: bytes) -> bool:
-            return self._again(server, failure, entry, self.fuse) is not None
+            return self._reproduce(server, failure, entry, self.short_timeout) is not None
 
         if not fails(failure.entry):
             return None
         smaller = shrink(Call.of(failure.entry), self._subject.definition, fails)
-        return self._again(server, failure, smaller.entry(), self._timeout) or failure
+        return self._reproduce(server, failure, smaller.entry(), self._timeout) or failure
 
     def finish(self, server: Server) -> None:
         for slow in self._slow:
-            if slow.key not in self._found and self._again(server, slow, slow.entry, self._timeout):
+            if slow.key not in self._found and self._reproduce(
+                server, slow, slow.entry, self._timeout
+            ):
                 self._keep(slow)
         if self.count >= _MOST_FINDINGS:
             notice(f"only the first {_MOST_FINDINGS} distinct findings are kept")
@@ -92,5 +98,5 @@ class Triage:
                 fails, what = stock.verdict(script, custom.loader if custom else "", self._timeout)
                 kernel = "an unsanitized build" if custom else "the stock kernel"
                 self._store.amend(
-                    script.parent, stock=f"on {kernel} it {what}", fails_on_stock=fails
+                    script.parent, {"stock": f"on {kernel} it {what}", "fails_on_stock": fails}
                 )

@@ -1,4 +1,4 @@
-"""One look at the live processes of a recording."""
+"""Samples the live processes of a recording: their CPU use and their stacks."""
 
 import os
 import time
@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfnative_dbg.environment import processes
-from tfnative_dbg.findings.finding import Finding
 from tfnative_dbg.findings.hang import stalls
+from tfnative_dbg.findings.model import Finding, ThreadGroup
 from tfnative_dbg.recording.process import ProcessRecording
 
 _SAMPLE_SECONDS = 0.2
 _BUSY_SHARE = 0.25
 
 
-def _threads(pid: int) -> tuple[list[dict[str, object]], str | None]:
+def _threads(pid: int) -> tuple[list[ThreadGroup], str | None]:
     from pystack.errors import PystackError
 
     from tfnative_dbg.hangs.stacks import threads_of
@@ -39,6 +39,6 @@ def sample_processes(
         processes.cpu_ticks(pid) - ticks >= enough for pid, ticks in zip(pids, before, strict=True)
     ]
     for part, pid, is_busy in zip(parts, pids, busy, strict=True):
-        # Reading the stacks stops the process for a while, which must not count against it.
+        # Reading the stacks stops the process for a while, which must not count as a stall.
         now_ns, fresh = time.monotonic_ns(), part.reopened()
         yield part.folder, *stalls.at(fresh, stalls.Sample(now_ns, is_busy, *_threads(pid)), limit)

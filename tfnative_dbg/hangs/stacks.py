@@ -2,17 +2,18 @@
 
 import logging
 import re
-from typing import Any
 
 from pystack.engine import NativeReportingMode, get_process_threads
 from pystack.types import NativeFrame, PyThread, frame_type
+
+from tfnative_dbg.findings.model import StackFrame, ThreadGroup
 
 _AT_WORK = re.compile(r"::Compute(Async)?\(|::GetNext|::ProcessInline|Eigen::.*[Ee]val")
 _MOST_FRAMES = 150
 
 
-def _merged(thread: PyThread) -> list[dict[str, Any]]:
-    """From the innermost frame on."""
+def _merged(thread: PyThread) -> list[StackFrame]:
+    """The innermost frame is first."""
     python = list(thread.frames)
     frames: list[tuple[str, str | None, int | None, bool]] = []
 
@@ -37,16 +38,20 @@ def _merged(thread: PyThread) -> list[dict[str, Any]]:
                 (native.symbol, native.path if known else None, native.linenumber or None, False)
             )
     take_python(True)
-    keys = ("function", "file", "line", "python")
-    return [dict(zip(keys, frame, strict=True)) for frame in frames[::-1][:_MOST_FRAMES]]
+    return [
+        {"function": function, "file": file, "line": line, "python": is_python}
+        for function, file, line, is_python in frames[::-1][:_MOST_FRAMES]
+    ]
 
 
-def threads_of(pid: int) -> list[dict[str, Any]]:
+def threads_of(pid: int) -> list[ThreadGroup]:
     logging.getLogger("pystack").setLevel(logging.CRITICAL)
-    folded: dict[Any, dict[str, Any]] = {}
+    folded: dict[str, ThreadGroup] = {}
     for thread in get_process_threads(pid, native_mode=NativeReportingMode.ALL):
         frames = _merged(thread)
-        idle = not any(frame["python"] or _AT_WORK.search(frame["function"]) for frame in frames)
-        entry = {"threads": [], "idle": idle, "frames": [] if idle else frames}
+        idle = not any(
+            frame["python"] or _AT_WORK.search(frame["function"] or "") for frame in frames
+        )
+        entry: ThreadGroup = {"threads": [], "idle": idle, "frames": [] if idle else frames}
         folded.setdefault(repr(entry), entry)["threads"].append(thread.tid)
     return sorted(folded.values(), key=lambda entry: (entry["idle"], min(entry["threads"])))

@@ -1,6 +1,5 @@
 """Runs a command with a recording, and reports on it."""
 
-import dataclasses
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,8 +24,8 @@ def run_recorded(
 ) -> int:
     """Returns the status for the shell."""
     folder = out or new_folder()
-    described = {"command": shown_as or command, "sanitize": plan.sanitize}
-    metadata.create(folder, dataclasses.asdict(plan.options) | described, join)
+    described: metadata.Metadata = {"command": shown_as or command, "sanitize": plan.sanitize}
+    metadata.create(folder, plan.options.as_metadata() | described, join)
     with Child(command, plan.variables(folder)) as child:
         # These load while the script imports TensorFlow.
         from tfnative_dbg.hangs.watchdog import Watchdog

@@ -22,7 +22,7 @@ UNREAD_REASONS: dict[int, str] = {
 
 
 def _looked_up(keys: NDArray[Any], *lookups: Callable[[Any], Any]) -> list[NDArray[Any]]:
-    """A million records have few distinct keys, so each is looked up once."""
+    """One column for each lookup. Keys repeat a lot, so each distinct one is looked up once."""
     distinct, positions = np.unique(keys, return_inverse=True)
     return [objects([*map(lookup, distinct.tolist())])[positions] for lookup in lookups]
 

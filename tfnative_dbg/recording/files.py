@@ -1,4 +1,4 @@
-"""Reads a part's two files, also while they are being written or where they are cut short."""
+"""Reads a process's journal and ring, even while they are being written or are truncated."""
 
 import os
 import struct
@@ -35,7 +35,7 @@ def _header(path: Path, dtype: np.dtype[Any], magic: bytes) -> Any:
 
 
 def _extent(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """The type, offset and size of each record, up to the first that is not whole."""
+    """The type, offset and size of each record, up to the first incomplete one."""
     offset = 0
     while offset + _COMMIT.size <= len(data):
         size, kind, mark = _COMMIT.unpack_from(data, offset)
@@ -67,8 +67,8 @@ class JournalFile:
         self.torn = self.header is None
         self._changing: dict[int, list[int]] = defaultdict(list)
 
-    def again(self, kind: int) -> bytes:
-        """The records that have been read of a type that is updated in place, as they are now."""
+    def reread(self, kind: int) -> bytes:
+        """The current bytes of the records already read, for a type that is updated in place."""
         size = layout.RECORDS[kind].itemsize
         return b"".join(_read(self._path, offset, size) for offset in self._changing[kind])
 
@@ -77,9 +77,9 @@ class JournalFile:
         if self.header is None:
             return
         end = sum(size for *_, size in _extent(_read(self._path, self._offset)))
-        # Read again: a copy may take a record's body before the commit word that vouches for it.
+        # Read twice: the first read may have copied a record's body before it was committed.
         data = _read(self._path, self._offset)
-        # A whole file ends on reserved zeros, or is full.
+        # An intact file ends in preallocated zeros, unless it is full.
         self.torn = len(data) < end + _COMMIT.size and not self.header["refused"]
         self.torn |= any(data[end : end + _COMMIT.size])
         for kind, offset, _ in _extent(data[:end]):
@@ -101,7 +101,7 @@ def _whole_records(block: bytes, kind: int) -> Records:
 
 
 def committed_bytes(rest: bytes, kind: int) -> tuple[int, bool]:
-    """Of the rest of a block: how much is whole records, and whether no more will fit."""
+    """For a block's tail: how many bytes are committed records, and whether the block is full."""
     if "fields_offset" in (layout.RECORDS[kind].names or ()):
         return sum(size for *_, size in _extent(rest)), False
     size = layout.RECORDS[kind].itemsize
@@ -151,7 +151,7 @@ class RingFile:
         return sorted(zip(directory["sequence"][indices].tolist(), indices.tolist(), strict=True))
 
     def _intact(self, found: dict[int, _Found], kind: int) -> list[_Found]:
-        """A block that was reused meanwhile may be half old and half new. The writer counted it."""
+        """Leaves out blocks that were reused during the read. The writer counts them as dropped."""
         intact = dict(self._blocks_of(kind)) if found else {}
         return [records for sequence, records in found.items() if sequence in intact]
 
@@ -164,7 +164,7 @@ class RingFile:
 
     def _records_in(self, index: int, kind: int) -> Records:
         records = _whole_records(self._block(index), kind)
-        # Read again, as in TableFile.
+        # Read twice, for the reason given in JournalFile.new_records.
         return _whole_records(self._block(index), kind)[: len(records)]
 
     def new_records(self, kind: int) -> Records:
@@ -184,9 +184,9 @@ class RingFile:
         for start in range(0, len(blocks), _BATCH_BLOCKS):
             some = blocks[start : start + _BATCH_BLOCKS]
             found = [(sequence, index, self._records_in(index, kind)) for sequence, index in some]
-            yield _joined([each for *block, each in found if self._is_still(*block)], kind)
+            yield _joined([each for *block, each in found if self._is_unchanged(*block)], kind)
 
-    def _is_still(self, sequence: int, index: int) -> bool:
+    def _is_unchanged(self, sequence: int, index: int) -> bool:
         offset = layout.RING_HEADER.itemsize + index * layout.BLOCK_ENTRY.itemsize
         return int.from_bytes(_read(self._path, offset, 8), "little") == sequence
 
@@ -198,7 +198,7 @@ class RingFile:
     def new_records_with_fields(
         self, kind: int, newest: int = 0
     ) -> list[tuple[Any, dict[str, str]]]:
-        """As new_records, for a type whose size varies. It may keep to the `newest` blocks."""
+        """As new_records, for a variable-size type. `newest` limits it to that many blocks."""
         found = {}
         for sequence, index, start in list(self._unread_blocks(kind))[-newest:]:
             if not any(self._block(index, start, _COMMIT.size)):

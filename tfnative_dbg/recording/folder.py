@@ -1,4 +1,4 @@
-"""One reading of a recording's folder."""
+"""A recording's folder, as it was when it was opened."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -30,7 +30,7 @@ class SourceOp:
 
 
 def matches(node: Node, source_op: SourceOp, patterns: Sequence[str]) -> bool:
-    """Whether one is its op, its node's name or its FILE:LINE, each also as a shell pattern."""
+    """Whether any shell pattern matches the op, the node's name or its FILE:LINE."""
     names = [source_op.op, node.ran_as, node.name, source_op.name]
     if source_op.python:
         parts = PurePath(source_op.python.file).parts
@@ -51,7 +51,7 @@ class Graphs:
         self.descriptions = 0
         self._unparsed: list[str] = []
         self._graphs: dict[str, dict[str, SourceOp]] = {}
-        self._behind: dict[str, list[str]] = {}
+        self._traced_graphs: dict[str, list[str]] = {}
 
     def add(self, description: str) -> None:
         self._unparsed.append(description)
@@ -67,7 +67,7 @@ class Graphs:
                     "nodes"
                 ].items()
             )
-            self._behind.clear()
+            self._traced_graphs.clear()
         self._unparsed.clear()
 
     def names(self) -> list[str]:
@@ -92,13 +92,13 @@ class Graphs:
         return None
 
     def named(self, running: str, name: str) -> SourceOp | None:
-        """The op from which the node of that name, in a function as it ran, was made."""
+        """The traced op that became the node `name` of the rewritten function `running`."""
         self._parse()
-        if running not in self._behind:
+        if running not in self._traced_graphs:
             related = [graph for graph in self._graphs if grappler.is_made_from(running, graph)]
-            self._behind[running] = [running] if running in self._graphs else related
+            self._traced_graphs[running] = [running] if running in self._graphs else related
         for first in grappler.original_names(name):
-            found = [self._inlined(graph, first) for graph in self._behind[running]]
+            found = [self._inlined(graph, first) for graph in self._traced_graphs[running]]
             if known := [each for each in found if each]:
                 return known[0] if len(known) == 1 else None
         return None
@@ -106,8 +106,8 @@ class Graphs:
     def _parents(self, source_op: SourceOp) -> list[SourceOp]:
         return [self._graphs[source_op.graph][name] for name in source_op.inputs]
 
-    def _before(self, last: SourceOp, op: str) -> SourceOp | None:
-        """The nearest op of a type, for a fused kernel, which has the name of its last op."""
+    def _nearest_ancestor(self, last: SourceOp, op: str) -> SourceOp | None:
+        """Finds an earlier op of a fused kernel, which is named after its last op."""
         level = [last]
         for _ in range(_FUSED_DEPTH):
             if found := [each for each in level if each.op.startswith(op)]:
@@ -119,13 +119,17 @@ class Graphs:
         if index is None:
             unbounded = (i for i, op in enumerate(chain) if not has_trait(op, Trait.BOUNDED))
             index = max(unbounded, default=0)
-        found = self._before(last, chain[-1])
+        found = self._nearest_ancestor(last, chain[-1])
         for op in reversed(chain[index:-1]):
-            found = self._before(self._parents(found)[0], op) if found and found.inputs else None
+            found = (
+                self._nearest_ancestor(self._parents(found)[0], op)
+                if found and found.inputs
+                else None
+            )
         return found or SourceOp(chain[index])
 
     def _division_by(self, root: SourceOp) -> SourceOp:
-        """The division by this square root, also past an epsilon that rounded to zero."""
+        """The op that divides by this square root, or by it plus an epsilon that rounded to 0."""
         nodes, divisors = self._graphs[root.graph].values(), {root.name}
         for each in nodes:
             if "Div" in each.op and divisors.intersection(each.inputs[1:]):
@@ -142,7 +146,7 @@ class Graphs:
             return self._in_chain(named, node.merged_ops, index_in_chain)
         if node.merged_ops:
             first = node.op.removesuffix("V2")
-            return self._before(named, first) or SourceOp(node.op)
+            return self._nearest_ancestor(named, first) or SourceOp(node.op)
         if grappler.is_division_by_root(node.op, named.op):
             return self._division_by(named)
         return named

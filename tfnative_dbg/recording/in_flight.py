@@ -1,4 +1,4 @@
-"""The kernels and steps that had begun and not ended."""
+"""The kernels and steps that had started and not finished."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,7 @@ class InFlightCall:
 
     @property
     def is_request(self) -> bool:
-        """Whether a Python thread is waiting for just this."""
+        """Whether Python called this directly: a step, or an eager op outside any function."""
         return self.is_step or bool(self.node.eager and not self["function"])
 
     def seconds_at(self, monotonic_ns: int) -> float:
@@ -39,10 +39,10 @@ class InFlightCall:
 def in_flight(part: ProcessRecording) -> list[InFlightCall]:
     """Oldest first."""
     slots = part.kept(Type.IN_FLIGHT)
-    flights = []
+    calls = []
     for index in slots["call"].nonzero()[0]:
         known = part.callers if slots["kind"][index] == InFlightKind.STEP else part.nodes
-        flights.append(
+        calls.append(
             InFlightCall(slots[index : index + 1], known.get(int(slots["node"][index]), Node()))
         )
-    return sorted(flights, key=lambda flight: flight["time_ns"])
+    return sorted(calls, key=lambda call: call["time_ns"])

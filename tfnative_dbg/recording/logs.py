@@ -12,13 +12,13 @@ from tfnative_dbg.recording.node import line_in
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Table, objects
 
-# Enough for each thread's latest.
+# Each thread writes to its own block, so its latest messages may be several blocks back.
 _LAST_BLOCKS = 16
 _SEVERITIES = dict(enumerate(("INFO", "WARNING", "ERROR", "FATAL")))
 
 
 def log_table(part: ProcessRecording, last: int = 0) -> Table:
-    """The messages that `part` has not yet given, or else only its `last` few."""
+    """The messages not yet read from `part`. With `last`, that many of the newest, read or not."""
     messages: dict[tuple[int, int], tuple[Any, dict[str, str], list[str]]] = {}
     ring = RingFile(part.folder / "events.bin") if last else part.ring
     for record, fields in ring.new_records_with_fields(

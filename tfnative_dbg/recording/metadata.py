@@ -2,8 +2,9 @@
 
 import json
 import uuid
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from tfnative_dbg.errors import Error
 
@@ -13,8 +14,89 @@ PROCESS = "process.json"
 STREAM = "stream.json"
 
 
-def write(path: Path, content: dict[str, Any]) -> None:
-    """A reader sees the old file or the new, whenever the writer dies."""
+class Ending(TypedDict, total=False):
+    # The script's exit status, or minus the signal that ended it. dbg.watch() does not know it.
+    status: int
+
+
+class FileCoverage(TypedDict):
+    file: str
+    lines: int
+    covered: int
+
+
+class FuzzFigures(TypedDict, total=False):
+    """Only `op` is there until a fuzzer has finished."""
+
+    op: str
+    inputs: int
+    accepted: int
+    oversized: int
+    edges: int
+    seconds: float
+    seed: int
+    coverage: list[FileCoverage]
+    untimed: int
+
+
+class Metadata(TypedDict, total=False):
+    """recording.json."""
+
+    format: int
+    # All the fields of the watch's Options are stored. These are the ones that readers use.
+    level: str
+    ops: Sequence[str]
+    nodes: Sequence[str]
+    every: int
+    max_mb: float
+    allow: Sequence[str]
+    hash: bool
+    selective: bool
+    # From the launcher.
+    command: Sequence[str]
+    sanitize: Sequence[str]
+    # A debug server made the recording.
+    served: bool
+    fuzz: FuzzFigures
+    ended: Ending
+
+
+class SwappedOp(TypedDict):
+    op: str
+    library: str
+    # Whether the user named this op. None if they named only files.
+    asked: bool | None
+    # None until the process ends normally.
+    calls: int | None
+
+
+class ProcessInfo(TypedDict, total=False):
+    """process.json. It is empty if the process died before it wrote the file."""
+
+    pid: int
+    host: str
+    script: list[str]
+    started: int | None
+    launcher: int | None
+    forked_after_start: bool
+    closed: bool
+    wheel: str
+    git_version: str
+    switched_off: list[str]
+    probes: list[str]
+    sanitized: list[str]
+    swapped: list[SwappedOp]
+    # The TensorFlow error that ended the script. The line is (file, line, function, text).
+    uncaught_status: int
+    uncaught_message: str
+    uncaught_line: tuple[str, int, str, str] | None
+    stopped_on_nan: bool
+    # "stock" for a job that streamed with TensorFlow's own debug ops.
+    client: str
+
+
+def write(path: Path, content: Mapping[str, object]) -> None:
+    """Atomically: a reader sees the old file or the new one, even if the writer dies."""
     partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     partial.write_text(json.dumps(content, indent=1))
     partial.replace(path)
@@ -29,8 +111,8 @@ def check_unused(folder: Path) -> None:
         raise Error(f"{folder} already holds a recording", "choose another folder, or remove it")
 
 
-def create(folder: Path, content: dict[str, Any], join: bool = False) -> None:
-    """To `join` is to add parts to a recording that another worker may have begun."""
+def create(folder: Path, content: Metadata, join: bool = False) -> None:
+    """With `join`, a recording that another worker has already created is shared."""
     if join and (folder / RECORDING).exists():
         read(folder)
         return
@@ -38,14 +120,14 @@ def create(folder: Path, content: dict[str, Any], join: bool = False) -> None:
         check_unused(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        write(folder / RECORDING, {"format": FORMAT} | content)
+        write(folder / RECORDING, {"format": FORMAT, **content})
     except OSError as error:
         raise unwritable(folder, error) from error
 
 
-def read(folder: Path) -> dict[str, Any]:
+def read(folder: Path) -> Metadata:
     try:
-        content: dict[str, Any] = json.loads((folder / RECORDING).read_bytes())
+        content: Metadata = json.loads((folder / RECORDING).read_bytes())
         newer = content["format"] > FORMAT
     except OSError as error:
         raise Error(
@@ -62,8 +144,9 @@ def read(folder: Path) -> dict[str, Any]:
     return content
 
 
-def close(folder: Path, **ending: Any) -> None:
-    """Of several workers, the first that failed says how the run ended."""
+def close(folder: Path, status: int | None = None) -> None:
+    """Stores how the run ended. With several workers, the first failure is the one kept."""
+    ending: Ending = {} if status is None else {"status": status}
     content = read(folder)
     if not content.get("ended", {}).get("status"):
         write(folder / RECORDING, content | {"ended": ending})

@@ -12,6 +12,13 @@ _Value = TypeVar("_Value")
 
 
 class PythonLine(Row):
+    """A Row and not a TypedDict, since users read it both by key and by attribute."""
+
+    file: str
+    line: int
+    function: str
+    text: str | None
+
     def __str__(self) -> str:
         return f"{self['file']}:{self['line']}"
 
@@ -85,14 +92,14 @@ class Node:
     eager = _Field("eager", bool)
     in_loop = _Field("in_loop", bool)
     stateful = _Field("stateful", bool)
-    # It only hands on a buffer.
+    # It only forwards an existing buffer, as Identity does.
     passes = _Field("passes", bool)
     # Its executor runs no _Arg kernels, so the function's arguments were not scanned.
     unseen_arguments = _Field("unseen_arguments", bool)
 
     @property
     def is_listed(self) -> bool:
-        """False for the node that stands for all kernels that found the journal full."""
+        """False for the placeholder node of kernels that first ran after the journal was full."""
         return bool(self._fields)
 
     @property

@@ -1,7 +1,6 @@
 """Where each node ran, and what was copied between devices."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def is_plumbing(node: Node) -> bool:
 
 
 def placed_calls(part: ProcessRecording) -> Iterator[Records]:
-    """The calls that are not plumbing, in the ring's batches."""
+    """In batches, and without ops such as _Arg and _Send that TensorFlow adds to move values."""
     plumbing = [number for number, node in part.nodes.items() if is_plumbing(node)]
     return (batch[~np.isin(batch["node"], plumbing)] for batch in part.ring.batches(Type.CALL))
 
@@ -35,7 +34,7 @@ def placed_nodes(part: ProcessRecording) -> list[Node]:
     return [node for node in nodes if not is_plumbing(node)]
 
 
-def _rows(part: ProcessRecording) -> Iterator[dict[str, Any]]:
+def _rows(part: ProcessRecording) -> Iterator[dict[str, object]]:
     for node in placed_nodes(part):
         source_op = part.graphs.source_op(node)
         yield {
@@ -51,7 +50,7 @@ def _rows(part: ProcessRecording) -> Iterator[dict[str, Any]]:
         }
     for record, fields in part.copies:
         node = part.nodes[int(record["node"])]
-        # A graph's copy is named for the tensor that is sent, and an eager one for who takes it.
+        # A copy in a graph is named after the tensor sent, and an eager one after the consuming op.
         name = node.name if node.eager else "".join(node.inputs[:1])
         sent = part.graphs.named(node.graph, producer(name))
         yield {

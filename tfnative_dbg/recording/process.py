@@ -1,4 +1,4 @@
-"""What one process wrote."""
+"""What one process recorded: a process-* folder, which the code calls a part of the recording."""
 
 import contextlib
 import functools
@@ -19,7 +19,7 @@ from tfnative_dbg.recording.node import Node
 class ProcessRecording:
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
-        self.process: dict[str, Any] = {}
+        self.process: metadata.ProcessInfo = {}
         with contextlib.suppress(FileNotFoundError, ValueError):
             self.process = json.loads((folder / metadata.PROCESS).read_bytes())
         self.journal, self.ring = JournalFile(folder / "table.bin"), RingFile(folder / "events.bin")
@@ -38,7 +38,7 @@ class ProcessRecording:
         self.read_journal()
 
     def read_journal(self) -> None:
-        """Takes in what the table has gained."""
+        """Reads the records that were appended since the last call."""
         for kind, record, fields in self.journal.new_records():
             if kind == Type.NODE:
                 totals = (int(record[name]) for name in layout.NODE_TOTALS)
@@ -64,16 +64,16 @@ class ProcessRecording:
                 self._kept[kind] += record.tobytes()
 
     def refresh(self) -> None:
-        """Also takes in what is in flight by now. The nodes' totals stay as they were."""
+        """Reads new records, and the calls that are now in flight. Node totals are not updated."""
         self.read_journal()
         for kind in layout.CHANGING:
-            self._kept[kind] = bytearray(self.journal.again(kind))
+            self._kept[kind] = bytearray(self.journal.reread(kind))
 
     def reopened(self) -> "ProcessRecording":
         return ProcessRecording(self.folder)
 
     def kept(self, kind: int, skip: int = 0) -> Records:
-        """The table's records of a type that has no fields."""
+        """The journal's records of a fixed-size type. Unlike the ring's, none is evicted."""
         return np.frombuffer(bytes(self._kept[kind]), layout.RECORDS[kind])[skip:]
 
     def details(self, kind: str) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The ways that NaNs and infinities took."""
+"""Flows: the paths that NaNs and infinities took from kernel to kernel."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ def is_bad(tensors: Records) -> Any:
 
 @dataclass(frozen=True)
 class Hop:
-    """A kernel call. Only a flow's first, and its first NaN, have their tensors."""
+    """A kernel call on a flow. Tensors are stored only for the first hop and for the first NaN."""
 
     key: Records  # of length one
     node: Node
@@ -58,7 +58,7 @@ class Flow:
 
     @property
     def start(self) -> str:
-        """The same for all flows that begin alike."""
+        """A key shared by the flows that start at the same node, source and slot."""
         return f"{self.first.key['node'][0]}:{self.source}:{self.slot}"
 
 
@@ -76,7 +76,7 @@ def _hops(part: ProcessRecording, keys: list[Records]) -> list[list[Hop]]:
 
 
 def _untraced(part: ProcessRecording) -> list[Flow]:
-    """For a part from a release that kept each node's first bad call, and followed nothing."""
+    """For old recordings, which have each node's first bad call but no flows."""
     pinned = part.kept(Type.TENSOR)
     outputs = pinned[(pinned["role"] == Role.OUTPUT) & is_bad(pinned)]
     outputs = outputs[np.argsort(outputs["time_ns"], kind="stable")]
@@ -103,7 +103,7 @@ def read_flows(part: ProcessRecording, skip: int = 0) -> list[Flow]:
     keys = [hops[start:stop][::-1] for start, stop in zip(starts, stops, strict=True)]
     values = records[["flags", "source", "slot", "length", "count", "witness"]].tolist()
     return [
-        Flow(way, FlowFlag(flags), *rest)
-        for way, (flags, *rest) in zip(_hops(part, keys), values, strict=True)
-        if way
+        Flow(path, FlowFlag(flags), *rest)
+        for path, (flags, *rest) in zip(_hops(part, keys), values, strict=True)
+        if path
     ]

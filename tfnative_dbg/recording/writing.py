@@ -1,4 +1,4 @@
-"""Writes a part from Python, for a client that has no hook. native/recorder/ is the model."""
+"""Writes a part from Python, for a client that has no hook, as native/recorder/ does in C++."""
 
 import os
 import time

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.report.summary import findings
 
@@ -17,12 +17,20 @@ class Replay:
     script: Path
 
     @property
+    def op(self) -> str:
+        return self.finding["op"] or ""
+
+    @property
+    def ran_as(self) -> str:
+        return self.finding["ran_as"] or ""
+
+    @property
     def command(self) -> list[str]:
         return [sys.executable, "-m", "tfnative_dbg.replay", str(self.saved), str(self.script)]
 
     @property
     def variables(self) -> dict[str, str]:
-        return {"TF_ENABLE_ONEDNN_OPTS": str(int(self.finding["ran_as"].startswith("_Mkl")))}
+        return {"TF_ENABLE_ONEDNN_OPTS": str(int(self.ran_as.startswith("_Mkl")))}
 
 
 def choose(path: Path) -> Replay:

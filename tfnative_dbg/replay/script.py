@@ -141,7 +141,7 @@ def _script(saved: Path, folder: Path, custom: CustomOp | None) -> str:
         [
             start,
             f"import tfnative_dbg as dbg\n\nops = {custom.loader}\n" if custom else "",
-            _LOAD * any(text.startswith("load(") for text in tensors),
+            _LOAD if any(text.startswith("load(") for text in tensors) else "",
             "inputs = [\n",
             *(f"    {text},\n" for text in tensors),
             "]\n",
@@ -154,7 +154,7 @@ def write_script(saved: Path, script: Path, custom: CustomOp | None = None) -> N
     try:
         script.parent.mkdir(exist_ok=True)
         text = _script(saved, script.parent, custom)
-        # What was there, which may be a link, is never run or written through.
+        # An existing file may be a symlink, so replace it and do not write through it.
         script.unlink(missing_ok=True)
         script.write_text(text, "utf-8")
     except OSError as error:

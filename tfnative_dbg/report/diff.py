@@ -1,14 +1,13 @@
-"""Where two recordings part, for the terminal."""
-
-from typing import Any
+"""Where two recordings diverge, for the terminal."""
 
 from rich.text import Text
 
+from tfnative_dbg.findings.diff.divergence import Diff
 from tfnative_dbg.report.findings import finding_lines
 from tfnative_dbg.report.text import aligned, counted, paragraphs
 
 
-def diff_text(result: dict[str, Any]) -> Text:
+def diff_text(result: Diff) -> Text:
     compared = f"{counted(result['compared'], 'tensor')} compared by {result['by']}"
     verdict = (
         f"{result['different']} of {compared} differ" if result["first"] else f"same: {compared}"

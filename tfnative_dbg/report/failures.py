@@ -1,20 +1,19 @@
 """The parts of a finding that say what a process was doing as it failed."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
-from typing import Any
 
 from tfnative_dbg.environment.user_code import is_users
 from tfnative_dbg.findings.crash.sanitizer import folded
-from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.model import Finding, FinishedCall, PendingCall, StackFrame
 from tfnative_dbg.report.text import counted, place
 
 _SHOWN = 6
 _SHOWN_FRAMES = 10
 _LONGEST = 160
 # Frames that say how a process dies or a thread waits, or that only pass a call on.
-_UNTELLING = re.compile(
+_UNINFORMATIVE = re.compile(
     r"^(\W*|_*(GI_+)?(raise|gsignal|abort|syscall|clone3?|start(_thread)?))$"
     r"|^_*(GI_+)?(pthread_|futex|cxa_|libc_start)"
     r"|^(std|absl|nsync|pybind11|__gnu_cxx|__cxxabiv1|tfndbg)::|^(Absl|_?Py|nsync_)|LogMessage|^lambda$"
@@ -27,41 +26,46 @@ def _labelled(label: str, texts: Sequence[str]) -> list[_Row]:
     return [("" if index else label, text) for index, text in enumerate(texts)]
 
 
-def _frame_lines(frames: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The innermost C++ frames, and the user's own Python ones, or else the innermost of those."""
+def _frame_lines(frames: Sequence[StackFrame]) -> list[str]:
+    """The innermost C++ frames, and the user's Python frames or else the innermost Python one."""
     python = [frame for frame in frames if frame.get("python")]
-    shown = [frame for frame in python if is_users(frame["file"])] or python[:1]
+    shown = [frame for frame in python if is_users(frame["file"] or "")] or python[:1]
     lines, room = [], _SHOWN_FRAMES
     for frame in frames:
         where = f"{place(frame)}  " if frame["file"] and frame["line"] else ""
         if frame.get("python"):
-            lines += [f"{where}{frame['function']}"] * (frame in shown)
+            if frame in shown:
+                lines.append(f"{where}{frame['function']}")
             continue
         library = PurePath(frame.get("library") or "").name
         if frame["function"] is None:
             name = "?" if library.startswith("lib") else f"{library}+{frame['offset']:#x}"
         else:
             name = folded(frame["function"])
-        if room and not _UNTELLING.search(name) and f"{where}{name}" not in lines[-1:]:
+        if room and not _UNINFORMATIVE.search(name) and f"{where}{name}" not in lines[-1:]:
             lines.append(f"{where}{name}"[-_LONGEST:])
             room = 0 if name == "ThreadPoolDevice::Compute" else room - 1
     return lines
 
 
-def _kernel(each: Mapping[str, Any]) -> str:
-    return " ".join(dict.fromkeys([each["op"], each["node"] or ""]))
+def _kernel(each: PendingCall | FinishedCall) -> str:
+    return " ".join(dict.fromkeys([each["op"] or "", each["node"] or ""]))
 
 
-def _pending(each: Mapping[str, Any]) -> str:
+def _pending(each: PendingCall) -> str:
     what = _kernel(each) if each["op"] else f"call {each['step']} of {each['function']}"
     how = [f"{each['seconds']:.1f} s"] if each["seconds"] is not None else []
-    how += ["async"] * each["async"] + ([place(each["python"])] if each["python"] else [])
+    if each["async"]:
+        how.append("async")
+    if each["python"]:
+        how.append(place(each["python"]))
     return ", ".join([what, *how])
 
 
-def _finished(each: Mapping[str, Any]) -> str:
+def _finished(each: FinishedCall) -> str:
     said = [_kernel(each), f"{each['duration_ns'] / 1e6:.2f} ms"]
-    said += [each["status"]] * (each["status"] != "OK")
+    if each["status"] != "OK":
+        said.append(each["status"])
     return ", ".join(said + ([place(each["python"])] if each["python"] else []))
 
 
@@ -84,7 +88,9 @@ def failure_facts(finding: Finding) -> list[_Row]:
     if finding["saved"] and finding["saved"]["missing"]:
         missing = (f"{each['name']} ({each['reason']})" for each in finding["saved"]["missing"])
         facts.append(("not saved", ", ".join(missing)))
-    more = len(finding["pending"]) - 2 * _SHOWN
+    pending = [*map(_pending, finding["pending"][: 2 * _SHOWN])]
+    if more := len(finding["pending"]) - len(pending):
+        pending.append(f"and {more} more")
     logs = [
         f"{log['severity']} {PurePath(log['file']).name}:{log['line']} "
         f"{log['message'].strip()[:_LONGEST]}"
@@ -93,10 +99,7 @@ def failure_facts(finding: Finding) -> list[_Row]:
     return [
         *facts,
         *_labelled("stack", _frame_lines(finding["stack"])),
-        *_labelled(
-            "pending",
-            [*map(_pending, finding["pending"][: 2 * _SHOWN]), *[f"and {more} more"] * (more > 0)],
-        ),
+        *_labelled("pending", pending),
         *_threads(finding),
         *_labelled("before", [*dict.fromkeys(map(_finished, finding["timeline"][-_SHOWN:]))]),
         *_labelled("logs", logs),

@@ -1,10 +1,8 @@
-"""A finding, as a compiler would say it: the cause, the user's line, and the next step."""
-
-from typing import Any
+"""A finding, like a compiler's diagnostic: the cause, the user's line, and the next step."""
 
 from rich.text import Text
 
-from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.model import Finding, Tensor
 from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.report import pills
 from tfnative_dbg.report.failures import failure_facts
@@ -15,7 +13,7 @@ _SHOWN_FRAMES = 5
 _SHOWN_HOPS = 8
 
 
-def _tensor_row(role: str, tensor: dict[str, Any]) -> list[Text | str]:
+def _tensor_row(role: str, tensor: Tensor) -> list[Text | str]:
     start: list[Text | str] = [role, tensor["name"], typed(tensor)]
     if "values" in tensor:
         return [*start, tensor["values"]]
@@ -42,14 +40,14 @@ def _path(finding: Finding) -> str:
     ops = [hop["op"] for hop in path]
     if len(ops) > _SHOWN_HOPS:
         ops[_SHOWN_HOPS // 2 : -_SHOWN_HOPS // 2] = ["..."]
-    way, first, last = " -> ".join(ops), path[0], path[-1]
+    route, first, last = " -> ".join(ops), path[0], path[-1]
     if first["python"] and first["python"] != finding["python"]:
-        way = f"from {place(first['python'])}: {way}"
+        route = f"from {place(first['python'])}: {route}"
     if last["value"] != "nan" or first["value"] == "nan":
-        return way
+        return route
     later = counted(max(finding["kernels_to_nan"] or 0, 1), "kernel")
     where = f" at {place(last['python'])}" if last["python"] else ""
-    return f"{way}: first NaN{where}, {later} later"
+    return f"{route}: first NaN{where}, {later} later"
 
 
 def _facts(finding: Finding) -> list[tuple[str, str]]:
@@ -57,18 +55,23 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
     if finding["device"]:
         ran_as = "" if finding["ran_as"] == finding["op"] else f", run as {finding['ran_as']}"
         facts.append(("node", f"{finding['node']}{ran_as}, on {short_device(finding['device'])}"))
-    if kernel := ", ".join(filter(None, (finding["kernel"] or {}).values())):
-        facts.append(("kernel", kernel.replace("tensorflow::", "")))
+    if (kernel := finding["kernel"]) and (
+        known := [*filter(None, [kernel["class"], kernel["file"]])]
+    ):
+        facts.append(("kernel", ", ".join(known).replace("tensorflow::", "")))
     if sanitizer := finding["sanitizer"]:
-        facts += [("access", "; ".join(sanitizer["facts"]))] * bool(sanitizer["facts"])
+        if sanitizer["facts"]:
+            facts.append(("access", "; ".join(sanitizer["facts"])))
         for frame in sanitizer["frames"][:_SHOWN_FRAMES]:
             facts.append(("at", f"{frame['file']}:{frame['line']}  {frame['function']}"))
-        facts += [("log", f"{sanitizer['log']}, in the recording")] * (not finding["fuzz"])
+        if not finding["fuzz"]:
+            facts.append(("log", f"{sanitizer['log']}, in the recording"))
     return facts + failure_facts(finding) + fuzz_facts(finding)
 
 
 def headline(finding: Finding) -> str:
-    return f"{'note: ' * (finding['severity'] != 'error')}{finding['message']}{_when(finding)}"
+    prefix = "" if finding["severity"] == "error" else "note: "
+    return f"{prefix}{finding['message']}{_when(finding)}"
 
 
 def finding_lines(finding: Finding) -> list[Text]:
@@ -90,5 +93,5 @@ def finding_text(finding: Finding) -> str:
     return paragraphs([finding_lines(finding)]).plain
 
 
-def findings_html(findings: list[Any]) -> str:
+def findings_html(findings: list[Finding]) -> str:
     return as_html(paragraphs([*map(finding_lines, findings)] or [[Text("no findings")]]))

@@ -1,16 +1,15 @@
-"""The parts of a report that are a fuzzer's."""
+"""The fuzzer's sections of a report."""
 
-from collections.abc import Mapping
 from pathlib import Path, PurePath
-from typing import Any
 
 from rich.text import Text
 
-from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.model import Finding
+from tfnative_dbg.recording.metadata import FuzzFigures
 from tfnative_dbg.report.text import aligned, printable
 
 
-def figures_text(figures: Mapping[str, Any]) -> str:
+def figures_text(figures: FuzzFigures) -> str:
     inputs, seconds = figures["inputs"], figures["seconds"]
     return (
         f"{inputs:,} inputs in {seconds:.0f} s, {inputs / max(seconds, 0.01):,.0f} a second, "
@@ -27,7 +26,7 @@ def fuzz_facts(finding: Finding) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts if text]
 
 
-def coverage_lines(figures: Mapping[str, Any], folder: Path) -> list[Text]:
+def coverage_lines(figures: FuzzFigures, folder: Path) -> list[Text]:
     rows = [
         (
             PurePath(file["file"]).name,

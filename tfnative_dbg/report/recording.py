@@ -6,17 +6,18 @@ import tempfile
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings import blind_spots
 from tfnative_dbg.findings.finding import FIELDS
+from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording import values
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Role
-from tfnative_dbg.recording.table import Table, objects
+from tfnative_dbg.recording.table import Row, Table, objects
 from tfnative_dbg.report import summary
 
 
@@ -26,7 +27,7 @@ def _remove(folder: Path, owner: int) -> None:
 
 
 def folder_of(holder: object, out: Path | None, prefix: str) -> Path:
-    """Without `out` it is temporary, and goes with `holder`, though not with a fork's copy."""
+    """`out`, or else a temporary folder that is removed with `holder`, but never by a fork."""
     if out:
         return out.absolute()
     folder = Path(tempfile.mkdtemp(prefix=prefix))
@@ -35,15 +36,18 @@ def folder_of(holder: object, out: Path | None, prefix: str) -> Path:
 
 
 class Findings(Table):
+    def _findings(self) -> list[Finding]:
+        return cast(list[Finding], list(self))
+
     def __str__(self) -> str:
         from tfnative_dbg.report.findings import finding_text
 
-        return "\n\n".join(map(finding_text, self)) or "no findings"
+        return "\n\n".join(map(finding_text, self._findings())) or "no findings"
 
     def _repr_html_(self) -> str:
         from tfnative_dbg.report.findings import findings_html
 
-        return findings_html(list(self))
+        return findings_html(self._findings())
 
 
 class Recording:
@@ -91,7 +95,7 @@ class Recording:
 
     def findings(self) -> Table:
         """The findings of the report, the one to blame first."""
-        found = summary.findings(self._folder())
+        found = [Row(finding) for finding in summary.findings(self._folder())]
         return Findings({name: objects([finding[name] for finding in found]) for name in FIELDS})
 
     def not_inspected(self) -> list[str]:

@@ -46,7 +46,7 @@ def logs_text(table: Table) -> Text:
     return Text("\n").join(log_lines(table)) if len(table) else Text("no message was logged")
 
 
-def _moment(row: Row) -> list[Text | str]:
+def _history_row(row: Row) -> list[Text | str]:
     step = str(row.step or "") + ("" if row.iteration is None else f".{row.iteration}")
     start: list[Text | str] = [step, printable(f"{row.node}:{row.slot}"), typed(row)]
     if row.not_inspected:
@@ -57,4 +57,6 @@ def _moment(row: Row) -> list[Text | str]:
 
 def history_text(table: Table) -> Text:
     heads = ("step", "tensor", "type", "health", "range", "mean", "")
-    return _table(heads, map(_moment, table), "no health was kept for it: record with --watch full")
+    return _table(
+        heads, map(_history_row, table), "no health was kept for it: record with --watch full"
+    )

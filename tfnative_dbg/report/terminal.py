@@ -2,12 +2,12 @@
 
 import shlex
 from collections import Counter
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 from rich.text import Text
 
-from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import RECORDS, Records, Type, Unread
@@ -16,7 +16,7 @@ from tfnative_dbg.recording.table import Row
 from tfnative_dbg.report import pills
 from tfnative_dbg.report.findings import finding_lines, headline
 from tfnative_dbg.report.fuzz import coverage_lines, figures_text
-from tfnative_dbg.report.summary import summarize
+from tfnative_dbg.report.summary import Summary, summarize
 from tfnative_dbg.report.text import (
     aligned,
     counted,
@@ -46,7 +46,7 @@ def _latest(records: Records) -> Records:
 
 
 def _latest_tensors(folder: Folder) -> list[Row]:
-    """Non-finite ones lead, then rebuilt kernels'."""
+    """Non-finite tensors come first, and then the outputs of rebuilt kernels."""
     rows: list[Row] = []
     for part in folder.parts:
         # Batch by batch, so that a report needs little memory for a recording of any size.
@@ -102,7 +102,7 @@ def _kernel_lines(folder: Folder) -> list[Text]:
     return [Text("kernels that ran", "bold"), *aligned(rows)] if rows else []
 
 
-def _swap_lines(summary: dict[str, Any]) -> list[Text]:
+def _swap_lines(summary: Summary) -> list[Text]:
     rows = []
     for swap in summary["swapped"]:
         calls = "calls unknown" if swap["calls"] is None else counted(swap["calls"], "call")
@@ -123,13 +123,13 @@ def _probe_lines(folder: Folder) -> list[Text]:
     return [Text("probes", "bold"), *aligned(rows)] if rows else []
 
 
-def _verdict(folder: Folder, summary: dict[str, Any]) -> Text:
+def _verdict(folder: Folder, summary: Summary) -> Text:
     if figures := summary["fuzz"]:
         text = figures_text(figures) if "inputs" in figures else f"fuzzing {figures['op']}"
         return Text(printable(f"{summary['outcome']}: {text}; kept in {folder.path}"), "bold")
-    looked = folder.metadata.get("level") in ("check", "full") and summary["kernels_seen"]
+    scanned = folder.metadata.get("level") in ("check", "full") and summary["kernels_seen"]
     clean = (
-        looked
+        scanned
         and summary["outcome"] == "ok"
         and all(f["kind"] != "nonfinite" for f in summary["findings"])
     )
@@ -155,7 +155,7 @@ def report_text(folder: Folder, limit: int | None = None) -> Text:
     summary = summarize(folder)
     spots = aligned([spot] for spot in summary["not_inspected"])
     level = folder.metadata.get("level")
-    # At the level "check", the list has only the spread of what the findings explain.
+    # At the level "check", the list would only show where the findings' bad values spread.
     lists_tensors = limit is None or level == "full"
     return paragraphs(
         [

@@ -1,12 +1,16 @@
-"""Styled lines for a terminal or a notebook, in which the program's own text stays text."""
+"""Styled lines for a terminal or a notebook, in which the program's text is never markup."""
 
 import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TextIO
+from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
+
+from tfnative_dbg.findings.model import StackFrame, Tensor
+from tfnative_dbg.recording.node import PythonLine
+from tfnative_dbg.recording.table import Row
 
 # The classes keep a notebook from reading dollar signs as mathematics.
 _HTML = '<pre class="tex2jax_ignore mathjax_ignore" style="white-space:pre">{code}</pre>'
@@ -30,15 +34,16 @@ def aligned(rows: Iterable[Sequence[Text | str]]) -> list[Text]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def typed(tensor: Mapping[str, Any]) -> str:
+def typed(tensor: Tensor | Row) -> str:
     return f"{tensor['dtype']}[{','.join('?' if d is None else str(d) for d in tensor['shape'])}]"
 
 
-def place(line: Mapping[str, Any]) -> str:
-    return f"{line['file'].removeprefix(os.getcwd() + os.sep)}:{line['line']}"
+def place(line: PythonLine | StackFrame) -> str:
+    file = line["file"] or ""
+    return f"{file.removeprefix(os.getcwd() + os.sep)}:{line['line']}"
 
 
 def headed(heads: Sequence[str], rows: Iterable[Sequence[Text | str]]) -> list[Text]:

@@ -5,12 +5,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.finding import at_key, finding, tensors_of
+from tfnative_dbg.findings.model import Evidence
 from tfnative_dbg.recording import values
 from tfnative_dbg.recording.layout import Records, Role
 from tfnative_dbg.recording.process import ProcessRecording
@@ -57,7 +58,13 @@ class Stop(Row):
         from tfnative_dbg.report.findings import finding_text
 
         return finding_text(
-            finding("", "error", f"stopped after {self['op']}", "step, or continue") | self
+            finding(
+                "error",
+                "error",
+                f"stopped after {self['op']}",
+                "step, or continue",
+                cast(Evidence, self),
+            )
         )
 
 
@@ -165,8 +172,8 @@ class Worker:
     def _describe(self, key: Records, tensors: Records) -> Stop:
         with self._reading:
             part = self._part()
-            where = at_key(part, key)
-            listed = tensors_of(part, tensors, part.nodes[int(key["node"][0])])
+            where = Row(at_key(part, key))
+            listed = Row(tensors_of(part, tensors, part.nodes[int(key["node"][0])]))
         stop = Stop({name: where[name] for name in _WHERE}, inputs=[], outputs=[])
         stop._key, stop._tensors = key, tensors
         for index, role in enumerate(tensors["role"]):

@@ -1,4 +1,4 @@
-"""From one of the tab's controls to an order."""
+"""Turns a click on one of the tab's stepping controls into a stop condition."""
 
 import difflib
 from typing import Any
@@ -15,7 +15,7 @@ _AGAIN = "ask again to go on, which may run the job to its end"
 
 
 def _check_known(job: Job, pattern: str) -> None:
-    """A job that has only just started knows few nodes, so any op of TensorFlow's will do."""
+    """Few nodes are known early in a job, so any TensorFlow op name is accepted too."""
     import tensorflow as tf
 
     ops = dir(tf.raw_ops)
@@ -40,8 +40,8 @@ def _at_nodes(job: Job, numbers: list[int]) -> tuple[StopCondition, str]:
     return breakpoints.order_at(job.part, StopCondition(True), wanted), f"to {aim}"
 
 
-def order_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
-    """With what it aims at, in words."""
+def stop_condition_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
+    """Also returns the condition in words, for the page to show."""
     action, is_sure = asked["action"], asked.get("sure")
     job.refresh()
     if action in ("resume", "step"):
@@ -49,13 +49,13 @@ def order_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
     if action == "until":
         return stop_conditions.condition(str(asked["condition"])), f"until {asked['condition']}"
     if action == "steps":
-        order = stop_conditions.over_steps(
+        condition = stop_conditions.over_steps(
             int(text) if (text := str(asked["count"])).isdecimal() else text
         )
         if not (is_sure or job.part.functions or (job.stop and job.stop.step)):
             problem = "this job has counted no step so far; eager code needs run.step()"
             raise Error(problem, _AGAIN)
-        return order, f"over {counted(order.steps, 'step')}"
+        return condition, f"over {counted(condition.steps, 'step')}"
     if "pattern" not in asked:
         return _at_nodes(job, asked["nodes"])
     pattern = asked["pattern"]

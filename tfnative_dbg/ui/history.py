@@ -20,7 +20,7 @@ class History:
     def __init__(self, part: Path) -> None:
         self._path, self._lock = part / "events.bin", threading.Lock()
         self._ring = RingFile(self._path)
-        # The records, and their nodes side by side, which is far quicker to search.
+        # The records, and a contiguous copy of their node column, which is far quicker to search.
         self._chunks: deque[tuple[Records, NDArray[Any]]] = deque()
         self.bad_kernels: frozenset[int] = frozenset()
         self.last_kernel = 0

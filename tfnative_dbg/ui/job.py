@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tfnative_dbg.environment.processes import is_alive
 from tfnative_dbg.recording import metadata
@@ -14,12 +14,14 @@ from tfnative_dbg.server.worker import Stop, Worker
 from tfnative_dbg.ui.history import History
 from tfnative_dbg.ui.nodes import Nodes
 
-# While a job runs, what was slow to make is kept for this many times as long.
+# While a job runs, a result is cached for this many times as long as it took to compute.
 _KEPT_RATIO = 10
+_Value = TypeVar("_Value")
+_NOT_CACHED: tuple[str, float, Any] = ("", 0, None)
 
 
 class Job:
-    """But for `history` and `worker`, it is used with `lock` held."""
+    """Hold `lock` to use anything but `history` and `worker`."""
 
     def __init__(self, path: Path, worker: Worker | None) -> None:
         self.path, self.worker, self.lock = path, worker, threading.RLock()
@@ -27,9 +29,9 @@ class Job:
         self.part = {part.folder: part for part in self._folder.parts}[path]
         self.nodes = Nodes(lists_unrun=worker is not None)
         self.history = History(path)
-        # The last order, in words.
+        # The last stop condition, in words.
         self.aim = ""
-        self._made: dict[str, tuple[str, float, Any]] = {}
+        self._cache: dict[str, tuple[str, float, Any]] = {}
         self._first_reading = self.moment()
 
     @property
@@ -46,7 +48,7 @@ class Job:
         return "ended" in metadata.read(self.path.parent)
 
     def moment(self) -> str:
-        """It changes whenever the job stops, goes on or ends."""
+        """A token that changes whenever the job pauses, resumes or ends."""
         return f"{self.state} {self.worker._number if self.worker else self._has_ended()}"
 
     def refresh(self) -> None:
@@ -55,17 +57,17 @@ class Job:
         self.part.refresh()
         self.nodes.update(self.part)
 
-    def cached(self, name: str, make: Callable[[], Any]) -> Any:
+    def cached(self, name: str, make: Callable[[], _Value]) -> _Value:
         moment, start = self.moment(), time.monotonic()
-        then, until, value = self._made.get(name, ("", 0, None))
+        value: _Value
+        then, until, value = self._cache.get(name, _NOT_CACHED)
         if then != moment or (self.state == "running" and start > until):
             value, end = make(), time.monotonic()
-            self._made[name] = moment, end + (end - start) * _KEPT_RATIO, value
+            self._cache[name] = moment, end + (end - start) * _KEPT_RATIO, value
         return value
 
     def folder(self) -> Folder:
         """All the parts, with their totals as they are now."""
         if self.state == "ended" and self.moment() == self._first_reading:
             return self._folder
-        folder: Folder = self.cached("folder", lambda: Folder(self.path.parent))
-        return folder
+        return self.cached("folder", lambda: Folder(self.path.parent))

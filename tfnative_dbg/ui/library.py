@@ -61,7 +61,7 @@ class Library:
         return f"{script}, {worker.state}: {name.removeprefix('live/')}"
 
     def job(self, name: str) -> Job:
-        """A name is looked up, and never made into a path."""
+        """The name comes from the browser, so it is only looked up, never used as a path."""
         with self._lock:
             if not (job := self._open.pop(name, None)):
                 if name not in self._parts and name not in self.names():

@@ -1,14 +1,14 @@
 """The nodes that the tab lists: kernels by name, and the ops that feed them or are to run."""
 
 import dataclasses
-from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Any
 
+from tfnative_dbg.findings.model import Evidence, PathHop
 from tfnative_dbg.recording.graphs import SourceOp, producer
 from tfnative_dbg.recording.names import function_name
 from tfnative_dbg.recording.node import Node, PythonLine
 from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.ui.replies import NodeList
 
 _NEVER_RUN = ("Const", "Identity", "NoOp", "Placeholder")
 _UNLISTED = ("NoOp", "_Retval", "_DeviceRetval", "_EagerConst")
@@ -22,21 +22,21 @@ class Entry:
     name: str
     op: str
     python: PythonLine | None
-    # Each one's entry, and the slot of its output.
+    # For each input: the entry that produces it, and the output's slot.
     inputs: list[tuple[int, int]] = dataclasses.field(default_factory=list)
     kernels: list[int] = dataclasses.field(default_factory=list)
-    # It is still to run, or else only feeds others.
+    # It is expected to run. An entry with no kernels that is not awaited only feeds others.
     is_awaited: bool = False
 
     @property
     def status(self) -> str:
-        # A function has such an argument for each variable that it uses.
+        # A function has an _Arg for each variable that it uses, so those only count as feeding.
         has_run = self.kernels and self.op != "_Arg"
         return "ran" if has_run else "awaited" if self.is_awaited else "feeds"
 
 
 class Nodes:
-    """An entry keeps its number."""
+    """Entries are only appended, so the page can refer to one by its index."""
 
     def __init__(self, lists_unrun: bool) -> None:
         self._lists_unrun = lists_unrun
@@ -73,7 +73,7 @@ class Nodes:
                 if known is None:
                     known = self._number(function, maker, part.graphs.named(node.graph, maker))
                 entry.inputs.append((known, int(slot) if slot.isdecimal() else 0))
-        # A fused or inlined kernel stands for the op that it is shown as.
+        # The traced op of a fused or inlined kernel will never run under its own name.
         if (key := (function_name(source_op.graph), source_op.name)) in self._numbers:
             self.entries[self._numbers[key]].is_awaited = False
 
@@ -98,7 +98,7 @@ class Nodes:
                     self._add_kernel(part, kernel, node)
             self.version += 1
 
-    def find(self, place: Mapping[str, Any], function: str | None) -> int | None:
+    def find(self, place: Evidence | PathHop, function: str | None) -> int | None:
         """For a finding or a hop of its path, which have a node's name but not its number."""
         name, line = place["node"], place["python"]
         named = [
@@ -109,11 +109,11 @@ class Nodes:
         ]
         return -max(named)[-1] if named else None
 
-    def listed(self) -> dict[str, Any]:
-        """In few bytes, since there may be a hundred thousand."""
+    def listed(self) -> NodeList:
+        """Compact, since there may be a hundred thousand entries."""
         files: dict[str, int] = {}
         rows = [
-            [
+            (
                 entry.function,
                 entry.name,
                 entry.op,
@@ -121,7 +121,7 @@ class Nodes:
                 files.setdefault(entry.python["file"], len(files)) if entry.python else -1,
                 entry.python["line"] if entry.python else 0,
                 [number for number, _ in entry.inputs],
-            ]
+            )
             for entry in self.entries
         ]
         return {"files": list(files), "rows": rows}

@@ -18,7 +18,7 @@ from tfnative_dbg.ui import bundle, routes
 from tfnative_dbg.ui.library import Library
 
 NAME = "tfndbg"
-_LARGEST_ORDER = 64 << 10
+_LARGEST_BODY = 64 << 10
 
 
 def _strict(value: Any) -> Any:
@@ -58,7 +58,7 @@ class Plugin(base_plugin.TBPlugin):  # type: ignore[misc]
 
     def get_plugin_apps(self) -> dict[str, Any]:
         apps = {f"/{name}": self._app(route) for name, route in routes.READING.items()}
-        apps["/order"] = self._app(routes.order, changes=True)
+        apps["/order"] = self._app(routes.control, changes=True)
         return apps | {"/index.js": Request.application(self._script)}
 
     def _script(self, request: Request) -> Any:
@@ -70,10 +70,10 @@ class Plugin(base_plugin.TBPlugin):  # type: ignore[misc]
         return Respond(request, code, "text/javascript")
 
     def _refusal(self, request: Request, changes: bool) -> str | None:
-        # Another site can point a name of its own at this address.
+        # DNS rebinding: another site can point its own host name at this address.
         if self._is_local and not is_loopback(urlsplit(f"//{request.host}").hostname or ""):
             return "open this page at localhost, or start TensorBoard with --host"
-        # A browser sends this header across sites only with a consent that nothing here gives.
+        # A browser sends this header across sites only if CORS allows it, which we never do.
         is_ours = request.method == "POST" and "X-XSRF-Protected" in request.headers
         if changes and not is_ours:
             return "only the tab itself can step a job"
@@ -84,7 +84,7 @@ class Plugin(base_plugin.TBPlugin):  # type: ignore[misc]
             if refusal := self._refusal(request, changes):
                 return _json(request, {"error": refusal}, 403)
             try:
-                asked = json.loads(request.stream.read(_LARGEST_ORDER)) if changes else request.args
+                asked = json.loads(request.stream.read(_LARGEST_BODY)) if changes else request.args
                 return _json(request, route(self._library, asked))
             except Error as error:
                 return _json(request, {"error": str(error)}, 400)

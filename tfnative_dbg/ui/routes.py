@@ -1,4 +1,4 @@
-"""What each route answers. web/api.ts has the shapes."""
+"""What each route answers. replies.py has the shapes."""
 
 import contextlib
 import threading
@@ -7,19 +7,20 @@ from typing import Any
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings import blind_spots
-from tfnative_dbg.findings.finding import Finding, command_for, gdb_command
+from tfnative_dbg.findings.finding import command_for, gdb_command
+from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.report import summary
 from tfnative_dbg.report.findings import finding_text, headline
-from tfnative_dbg.ui import slices, tables, tensors, timeline
-from tfnative_dbg.ui.controls import order_for
+from tfnative_dbg.ui import replies, slices, tables, tensors, timeline
+from tfnative_dbg.ui.controls import stop_condition_for
 from tfnative_dbg.ui.job import Job
 from tfnative_dbg.ui.library import Library
 
 _MOST_FINDINGS, _MOST_PILLS = 50, 200
-# The page asks for the state once its order is answered, and then finds a stop that came this soon.
+# A stepping request waits this long for the stop, so that the page's next poll already sees it.
 _SECONDS_FOR_A_STOP = 0.15
 
 
@@ -27,21 +28,21 @@ def _number(asked: Any, name: str) -> int | None:
     return int(asked[name]) if asked.get(name) not in (None, "") else None
 
 
-def _jobs(library: Library, _: Any) -> Any:
+def _jobs(library: Library, _: Any) -> replies.Jobs:
     return {
         "jobs": {name: library.label(name) for name in library.names()},
-        "address": library.server and library.server.address,
+        "address": library.server.address if library.server else None,
     }
 
 
-def _state(job: Job, _: Any) -> Any:
+def _state(job: Job, _: Any) -> replies.State:
     moment, state, stop = job.moment(), job.state, job.stop
     job.refresh()
-    flights = [flight["node"] for flight in in_flight(job.part) if not flight.is_step]
+    kernels = [call["node"] for call in in_flight(job.part) if not call.is_step]
     if state != "ended" or job.worker:
         job.history.catch_up()
     if state == "running":
-        flights = flights or [job.history.last_kernel]
+        kernels = kernels or [job.history.last_kernel]
     bad = job.history.bad_kernels | {
         k for k, node in job.part.nodes.items() if node.nonfinite_calls
     }
@@ -55,25 +56,26 @@ def _state(job: Job, _: Any) -> Any:
             job.worker and job.worker._script and state == "ended" and not job.worker._closed
         ),
         "version": job.nodes.version,
-        "stop": stop
-        and {
+        "stop": {
             "node": number(int(stop._key["node"][0])),
             "op": stop.op,
             "step": stop.step,
             "iteration": stop.iteration,
-        },
-        "running": [each for each in map(number, flights) if each is not None and not stop],
+        }
+        if stop
+        else None,
+        "running": [each for each in map(number, kernels) if each is not None and not stop],
         "bad": sorted({each for each in map(number, bad) if each is not None}),
     }
 
 
-def _nodes(job: Job, _: Any) -> Any:
+def _nodes(job: Job, _: Any) -> replies.NodeList:
     job.refresh()
     return job.nodes.listed()
 
 
 def _found(job: Job) -> list[Finding]:
-    found: list[Finding] = job.cached("findings", lambda: summary.findings(job.folder()))
+    found = job.cached("findings", lambda: summary.findings(job.folder()))
     # In the middle of a call, it is too early to say that a bad value did no harm.
     is_over = job.state == "ended"
     sure = (f for f in found if is_over or f["kind"] != "nonfinite" or f["severity"] == "error")
@@ -81,12 +83,17 @@ def _found(job: Job) -> list[Finding]:
     return own_first[:_MOST_FINDINGS]
 
 
-def _findings(job: Job, _: Any) -> Any:
-    def described(found: Finding) -> dict[str, Any]:
+def _findings(job: Job, _: Any) -> list[replies.ShownFinding]:
+    def described(found: Finding) -> replies.ShownFinding:
         is_here = found["worker"] == job.path.name
         hops = found["path"] if is_here else []
         path = [(job.nodes.find(hop, found["function"]), hop["value"]) for hop in hops]
-        return {key: found[key] for key in ("kind", "severity", "step", "iteration", "worker")} | {
+        return {
+            "kind": found["kind"],
+            "severity": found["severity"],
+            "step": found["step"],
+            "iteration": found["iteration"],
+            "worker": found["worker"],
             "headline": headline(found),
             "text": finding_text(found).partition("\n")[2],
             "node": job.nodes.find(found, found["function"]) if is_here else None,
@@ -96,29 +103,30 @@ def _findings(job: Job, _: Any) -> Any:
 
     found = _found(job)
     job.refresh()
-    # The first click will want them.
+    # Preload the tensor records, which the first click needs.
     threading.Thread(target=job.history.catch_up, daemon=True).start()
     return [*map(described, found)]
 
 
-def _blind_spots(job: Job, _: Any) -> Any:
-    """A live job's files are always in the middle of something."""
+def _blind_spots(job: Job, _: Any) -> list[str]:
+    """Empty while the job runs, when its files would always seem cut short."""
     return (
         job.cached("spots", lambda: blind_spots.find(job.folder())) if job.state == "ended" else []
     )
 
 
 def _gdb_command(job: Job, op: str) -> str:
-    script = {"command": ["", *job.part.process.get("script", [])]}
+    script: metadata.Metadata = {"command": ["", *job.part.process.get("script", [])]}
     words = "gdb", "--break", op
     own = command_for(metadata.read(job.path.parent), *words) or command_for(script, *words)
     return own or gdb_command(job._folder, op)
 
 
-def _node(job: Job, asked: Any) -> Any:
+def _node(job: Job, asked: Any) -> replies.Call:
     number, index = int(asked["node"]), _number(asked, "finding")
     found = None if index is None else _found(job)[index]
-    entry, kernel = job.nodes.entries[number], None
+    entry = job.nodes.entries[number]
+    kernel: replies.ShownKernel | None = None
     if entry.kernels:
         node = job.part.nodes[entry.kernels[-1]]
         kernel = {
@@ -130,25 +138,25 @@ def _node(job: Job, asked: Any) -> Any:
             "gdb": _gdb_command(job, entry.op),
         }
     described = tensors.of_node(job, number, _number(asked, "step"), found)
-    return described | {"kernel": kernel, "sources": entry.inputs}
+    return {**described, "kernel": kernel, "sources": entry.inputs}
 
 
-def _health(job: Job, asked: Any) -> Any:
+def _health(job: Job, asked: Any) -> dict[int, replies.ShownTensor]:
     numbers = [int(each) for each in asked["nodes"].split(",")[:_MOST_PILLS] if each]
     return tensors.latest(job, numbers, _number(asked, "step"), _number(asked, "iteration"))
 
 
-def _history(job: Job, asked: Any) -> Any:
+def _history(job: Job, asked: Any) -> replies.Series:
     return tensors.over_steps(job, int(asked["node"]), int(asked["slot"]))
 
 
-def _source(job: Job, asked: Any) -> Any:
+def _source(job: Job, asked: Any) -> replies.Source:
     if (text := job.part.sources.get(asked["file"])) is None:
         raise Error(f"{asked['file']} was not recorded with this run")
     return {"lines": text.removesuffix("\n").split("\n")}
 
 
-def _timeline(job: Job, _: Any) -> Any:
+def _timeline(job: Job, _: Any) -> list[replies.Lane]:
     lanes = job.cached("timeline", lambda: timeline.lanes(job.folder()))
     for lane in lanes:
         for call in lane["calls"] if lane["worker"] == job.path.name else ():
@@ -156,27 +164,28 @@ def _timeline(job: Job, _: Any) -> Any:
     return lanes
 
 
-def _table(job: Job, asked: Any) -> Any:
+def _table(job: Job, asked: Any) -> replies.TablePage:
     name = asked["name"]
     heads, rows = job.cached(f"table {name}", lambda: tables.rows_of(job.folder(), name))
     return tables.filtered(heads, rows, asked["words"], int(asked["start"]))
 
 
-def _value(library: Library, asked: Any) -> Any:
-    """Without the job's lock, since a large tensor takes a while to come."""
+def _value(library: Library, asked: Any) -> replies.Slice:
+    """Without the job's lock, since a large tensor takes a while to fetch."""
     return slices.view(tensors.value(library.job(asked["job"]), asked["value"]), asked["slice"])
 
 
-def order(library: Library, asked: Any) -> Any:
+def control(library: Library, asked: Any) -> dict[str, object]:
+    """Steps or resumes a live job."""
     job = library.job(asked["job"])
     if not job.worker or job.state == "ended":
         raise Error("only a live job can be stepped")
     with job.lock:
-        wanted, aim = order_for(job, asked)
+        wanted, aim = stop_condition_for(job, asked)
         job.aim = aim
     job.worker._give(wanted)
     with contextlib.suppress(TimeoutError):
-        job.worker.wait(_SECONDS_FOR_A_STOP * wanted.stops)
+        job.worker.wait(_SECONDS_FOR_A_STOP if wanted.stops else 0)
     return {}
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording import values
+from tfnative_dbg.ui.replies import Grid, Reduced, Slice
 
 MOST_POINTS, MOST_CELLS = 1024, 128
 # A bit for each, in a cell's marks. web/marks.ts has the same order.
@@ -28,8 +29,8 @@ def _sliced(array: NDArray[Any], text: str) -> tuple[NDArray[Any], str]:
         raise Error(f"cannot take {text} of {list(array.shape)}: {error}") from error
 
 
-def _reduced(matrix: NDArray[Any], most: tuple[int, int]) -> dict[str, Any]:
-    """A tile at a time, so that a mapped gigabyte is never held."""
+def _reduced(matrix: NDArray[Any], most: tuple[int, int]) -> Reduced:
+    """A tile at a time, so that a large mapped tensor is never all in memory."""
     block = [-(-size // cells) for size, cells in zip(matrix.shape, most, strict=True)]
     shape = [-(-size // each) for size, each in zip(matrix.shape, block, strict=True)]
     sums, counts, marks = np.zeros(shape), np.zeros(shape), np.zeros(shape, np.uint8)
@@ -63,18 +64,24 @@ def _reduced(matrix: NDArray[Any], most: tuple[int, int]) -> dict[str, Any]:
                 total[place] = join(total[place], join.reduceat(by_column, rows, 0))
     with np.errstate(invalid="ignore"):
         mean = sums * (block[0] * block[1] / np.where(counts, counts, np.nan))
-    grids = {"mean": mean, "min": low, "max": high}
+
+    def masked(grid: NDArray[Any]) -> Grid:
+        cells: Grid = np.ma.array(grid, mask=counts == 0).tolist()
+        return cells
+
     return {
         "block": block,
         "found": found,
         "marks": marks.tolist(),
-        **{name: np.ma.array(grid, mask=counts == 0).tolist() for name, grid in grids.items()},
+        "mean": masked(mean),
+        "min": masked(low),
+        "max": masked(high),
     }
 
 
-def view(array: NDArray[Any], text: str) -> dict[str, Any]:
+def view(array: NDArray[Any], text: str) -> Slice:
     part, text = _sliced(array, text)
-    about = {"slice": text, "shape": part.shape, "is_magnitude": part.dtype.kind == "c"}
+    about: Slice = {"slice": text, "shape": part.shape, "is_magnitude": part.dtype.kind == "c"}
     if not part.size:
         return about | {"kind": "empty"}
     if part.size == 1:
@@ -82,5 +89,5 @@ def view(array: NDArray[Any], text: str) -> dict[str, Any]:
     if (part := part if part.ndim == 2 and min(part.shape) > 1 else part.squeeze()).ndim > 2:
         raise Error(f"{text} leaves {part.ndim} dimensions", "fix all but two, as in [0, :, :, 3]")
     if part.ndim == 1:
-        return about | {"kind": "curve"} | _reduced(part[None], (1, MOST_POINTS))
-    return about | {"kind": "map"} | _reduced(part, (MOST_CELLS, MOST_CELLS))
+        return {**about, "kind": "curve", **_reduced(part[None], (1, MOST_POINTS))}
+    return {**about, "kind": "map", **_reduced(part, (MOST_CELLS, MOST_CELLS))}

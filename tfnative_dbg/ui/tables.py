@@ -7,6 +7,7 @@ from tfnative_dbg.recording.files import RingFile
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.recording.table import Table
+from tfnative_dbg.ui.replies import TablePage
 
 _MOST_ROWS = 200
 _LONGEST_CELL = 2000
@@ -50,13 +51,13 @@ def _probes(table: Table) -> Columns:
 
 
 def rows_of(folder: Folder, name: str) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:
-    """The heads, and each row after the text that a filter looks in."""
+    """The column heads, and for each row the text that a filter searches and the cells."""
     read, show = {
         "placement": (folder.placements, _placement),
         "logs": (folder.logs, _logs),
         "probes": (folder.probes, _probes),
     }[name]
-    # A ring gives each message once, and a finding may have had it.
+    # A RingFile returns each record only once, and the findings may have read these already.
     for part in folder.parts:
         part.ring = RingFile(part.folder / "events.bin")
     columns = show(table := read())
@@ -67,7 +68,7 @@ def rows_of(folder: Folder, name: str) -> tuple[list[str], list[tuple[str, tuple
     return list(columns), [(" ".join(row).casefold(), row) for row in rows]
 
 
-def filtered(heads: list[str], rows: list[tuple[str, Any]], words: str, start: int) -> Any:
+def filtered(heads: list[str], rows: list[tuple[str, Any]], words: str, start: int) -> TablePage:
     for word in words.casefold().split():
         rows = [row for row in rows if word in row[0]]
     shown = [cells for _, cells in rows[start : start + _MOST_ROWS]]

@@ -1,43 +1,43 @@
 """A node's tensors at one call: their health, their history, and where their values are."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.finding import tensor
+from tfnative_dbg.findings.model import Finding, Tensor
 from tfnative_dbg.recording import values
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.layout import Records, Role
 from tfnative_dbg.ui.job import Job
 from tfnative_dbg.ui.nodes import Entry
+from tfnative_dbg.ui.replies import CallTensors, Series, ShownTensor
 
 _MOST_POINTS = 2000
 _MOST_TENSORS = 64
-Tensor = dict[str, Any]
 
 
 def _at(records: Records, step: int | None) -> Records:
-    """Those of the last call in that step, or of all."""
+    """The records of the last call in `step`, or of the very last call if that is None."""
     records = records if step is None else records[records["step"] == step]
     return records[records["call"] == records["call"][-1]] if len(records) else records
 
 
-def _described(job: Job, records: Records) -> list[Tensor]:
-    found = []
+def _described(job: Job, records: Records) -> list[ShownTensor]:
+    found: list[ShownTensor] = []
     for row, key in zip(health_table(job.part, records), values.keys_of(records), strict=True):
         stored = values.path_of(job.path, *key).exists()
-        more = {"step": row.step, "value": "stored:{}:{}:{}".format(*key) if stored else None}
-        found.append(tensor(str(row.slot), row) | more)
+        reference = "stored:{}:{}:{}".format(*key) if stored else None
+        found.append({**tensor(str(row.slot), row), "step": row.step, "value": reference})
     return found
 
 
 def latest(
     job: Job, numbers: list[int], step: int | None, iteration: int | None
-) -> dict[int, Tensor]:
+) -> dict[int, ShownTensor]:
     """The first output of each entry that has a record."""
     entries = {number: job.nodes.entries[number].kernels for number in numbers}
     records = job.history.of([kernel for kernels in entries.values() for kernel in kernels])
@@ -50,7 +50,7 @@ def latest(
     return dict(zip(lasts, _described(job, np.concatenate([*lasts.values()])), strict=True))
 
 
-def _from_records(job: Job, entry: Entry, step: int | None) -> dict[str, Any]:
+def _from_records(job: Job, entry: Entry, step: int | None) -> CallTensors:
     call = _at(job.history.of(entry.kernels), step)[:_MOST_TENSORS]
     sources = [(job.nodes.entries[number].kernels, slot) for number, slot in entry.inputs]
     made = job.history.of([kernel for kernels, _ in sources[:_MOST_TENSORS] for kernel in kernels])
@@ -60,7 +60,13 @@ def _from_records(job: Job, entry: Entry, step: int | None) -> dict[str, Any]:
     inputs = []
     for index, (kernels, slot) in enumerate(sources[:_MOST_TENSORS] if len(call) else ()):
         last = made[np.isin(made["node"], kernels) & (made["slot"] == slot)][-1:]
-        unknown = {"dtype": "", "shape": None, "health": None, "not_inspected": "not recorded"}
+        unknown: ShownTensor = {
+            "name": "",
+            "dtype": "",
+            "shape": None,
+            "health": None,
+            "not_inspected": "not recorded",
+        }
         inputs.append(
             (_described(job, last) or [unknown])[0] | {"name": names.get(index, str(index))}
         )
@@ -68,29 +74,36 @@ def _from_records(job: Job, entry: Entry, step: int | None) -> dict[str, Any]:
     return {"inputs": inputs, "outputs": _described(job, call), "step": at}
 
 
-def _from_stop(job: Job, stop: Any) -> dict[str, Any]:
+def _from_stop(job: Job, stop: Any) -> CallTensors:
     call = int(stop._key["call"][0])
-    return {
-        side: [
-            each | {"value": None if each.not_inspected else f"paused:{call}:{role}:{index}"}
-            for index, each in enumerate(stop[side])
+
+    def shown(tensors: list[Any], role: Role) -> list[ShownTensor]:
+        return [
+            each | {"value": None if each.not_inspected else f"paused:{call}:{role:d}:{index}"}
+            for index, each in enumerate(tensors)
         ]
-        for role, side in enumerate(("outputs", "inputs"))
-    } | {"step": stop.step}
+
+    outputs, inputs = shown(stop["outputs"], Role.OUTPUT), shown(stop["inputs"], Role.INPUT)
+    return {"outputs": outputs, "inputs": inputs, "step": stop.step}
 
 
-def _from_finding(job: Job, found: Mapping[str, Any]) -> dict[str, Any]:
+def _shown(tensor: Tensor) -> ShownTensor:
+    """ShownTensor only adds optional keys, which mypy will not take as a widening."""
+    return cast(ShownTensor, tensor)
+
+
+def _from_finding(job: Job, found: Finding) -> CallTensors:
     call = found["saved"]["folder"].rpartition("-")[2] if found["saved"] else None
 
-    def saved(slot: int, each: Tensor) -> Tensor:
+    def saved(slot: int, each: Tensor) -> ShownTensor:
         is_saved = each["health"] and (job.path / f"call-{call}/input-{slot}.pb").exists()
-        return each | {"value": f"saved:{call}:{Role.INPUT:d}:{slot}" if is_saved else None}
+        return _shown(each) | {"value": f"saved:{call}:{Role.INPUT:d}:{slot}" if is_saved else None}
 
     inputs = [saved(*each) for each in enumerate(found["inputs"])]
-    return {"inputs": inputs, "outputs": found["outputs"], "step": found["step"]}
+    return {"inputs": inputs, "outputs": [*map(_shown, found["outputs"])], "step": found["step"]}
 
 
-def of_node(job: Job, number: int, step: int | None, found: Mapping[str, Any] | None) -> Any:
+def of_node(job: Job, number: int, step: int | None, found: Finding | None) -> CallTensors:
     entry, stop = job.nodes.entries[number], job.stop
     if stop and int(stop._key["node"][0]) in entry.kernels and step in (None, stop.step):
         return _from_stop(job, stop)
@@ -127,7 +140,7 @@ def value(job: Job, reference: str) -> NDArray[Any]:
     return values.load(values.path_of(job.path, call, role, slot))
 
 
-def over_steps(job: Job, number: int, slot: int) -> dict[str, Any]:
+def over_steps(job: Job, number: int, slot: int) -> Series:
     """Where there are too many calls to draw, a point stands for several."""
     records = job.history.of(job.nodes.entries[number].kernels)
     records = records[(records["slot"] == slot) & (records["unread"] == 0)]
@@ -139,14 +152,14 @@ def over_steps(job: Job, number: int, slot: int) -> dict[str, Any]:
     with np.errstate(all="ignore"):
         sums = np.add.reduceat(np.where(finite, records["mean"] * finite, 0), starts)
         mean = sums / np.add.reduceat(finite, starts)
-    series = {
-        "x": (steps if by_step else np.arange(1, count + 1))[starts],
-        "steps": steps[starts],
-        "mean": mean,
-        "min": np.minimum.reduceat(records["min"], starts),
-        "max": np.maximum.reduceat(records["max"], starts),
-        "nan": np.add.reduceat(records["nan"], starts),
-        "inf": np.add.reduceat(records["neg_inf"] + records["pos_inf"], starts),
+    return {
+        "calls": count,
+        "axis": "step" if by_step else "call",
+        "x": (steps if by_step else np.arange(1, count + 1))[starts].tolist(),
+        "steps": steps[starts].tolist(),
+        "mean": mean.tolist(),
+        "min": np.minimum.reduceat(records["min"], starts).tolist(),
+        "max": np.maximum.reduceat(records["max"], starts).tolist(),
+        "nan": np.add.reduceat(records["nan"], starts).tolist(),
+        "inf": np.add.reduceat(records["neg_inf"] + records["pos_inf"], starts).tolist(),
     }
-    about = {"calls": count, "axis": "step" if by_step else "call"}
-    return about | {name: each.tolist() for name, each in series.items()}

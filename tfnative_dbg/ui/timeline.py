@@ -1,7 +1,5 @@
 """The last kernels of each thread and worker, and those that never finished."""
 
-from typing import Any
-
 import numpy as np
 
 from tfnative_dbg.recording.folder import Folder
@@ -9,6 +7,7 @@ from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.layout import RECORDS, Records, Type
 from tfnative_dbg.recording.placements import placed_calls
 from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.ui.replies import Lane, Span
 
 _CALLS_IN_A_LANE = 100
 _MOST_LANES = 200
@@ -21,26 +20,34 @@ def _last_of_each_thread(calls: Records) -> Records:
     return calls[order[from_end <= _CALLS_IN_A_LANE]]
 
 
-def _lanes(part: ProcessRecording) -> list[dict[str, Any]]:
+def _lanes(part: ProcessRecording) -> list[Lane]:
     pieces = map(_last_of_each_thread, placed_calls(part))
     calls = _last_of_each_thread(np.concatenate([np.empty(0, RECORDS[Type.CALL]), *pieces]))
     spans = calls[["thread", "node", "time_ns", "duration_ns", "step", "status"]].tolist()
-    for flight in (each for each in in_flight(part) if not each.is_step):
+    for running in (each for each in in_flight(part) if not each.is_step):
         # Its time is from a coarse clock, which lags by some milliseconds.
-        before = calls[(calls["thread"] == flight["thread"]) & (calls["call"] < flight["call"])]
-        start = max([flight["time_ns"], *(before["time_ns"] + 1).tolist()])
-        spans.append((flight["thread"], flight["node"], start, None, flight["step"], 0))
-    threads: dict[int, list[dict[str, Any]]] = {}
+        before = calls[(calls["thread"] == running["thread"]) & (calls["call"] < running["call"])]
+        start = max([running["time_ns"], *(before["time_ns"] + 1).tolist()])
+        spans.append((running["thread"], running["node"], start, None, running["step"], 0))
+    threads: dict[int, list[Span]] = {}
     for thread, kernel, start, duration, step, status in spans:
         node = part.nodes[kernel]
-        about = {"kernel": kernel, "op": node.op, "name": node.name, "step": step}
-        when = {"start": start + part.clock_offset, "duration": duration, "failed": bool(status)}
-        threads.setdefault(thread, []).append(about | when)
+        threads.setdefault(thread, []).append(
+            {
+                "kernel": kernel,
+                "op": node.op,
+                "name": node.name,
+                "step": step,
+                "start": start + part.clock_offset,
+                "duration": duration,
+                "failed": bool(status),
+            }
+        )
     return [{"worker": part.name, "thread": key, "calls": each} for key, each in threads.items()]
 
 
-def lanes(folder: Folder) -> list[dict[str, Any]]:
-    """Times are in nanoseconds from the start of the last kernel, which a page's numbers hold."""
+def lanes(folder: Folder) -> list[Lane]:
+    """Times are in nanoseconds from the last kernel's start, to fit in JavaScript's numbers."""
     found = [lane for part in folder.parts for lane in _lanes(part)]
     found = sorted(found, key=lambda lane: -lane["calls"][-1]["start"])[:_MOST_LANES]
     calls = [call for lane in found for call in lane["calls"]]

@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.05
 
 
 class Feed:
-    """It reads the recording as any reader does, so no kernel ever waits for the callback."""
+    """It polls the recording's files, so no kernel ever waits for the callback."""
 
     def __init__(self, part: Path, callback: Callable[[Table], object]) -> None:
         self._part, self._callback = ProcessRecording(part), callback

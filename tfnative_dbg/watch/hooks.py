@@ -12,7 +12,7 @@ from tfnative_dbg.environment import cache, settings
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error
 
-# Beside the result of the self-test: the offsets that a debugger reads by.
+# The self-test also stores the struct offsets that the debugger scripts need, in this file.
 LAYOUT = "layout.json"
 _MODULE = "tfnative_dbg.watch._hooks"
 
@@ -51,7 +51,7 @@ def self_test_file() -> Path:
 
 
 def run_self_test(module: Path) -> None:
-    """In a process of its own: the user's has yet to configure its devices, and must not crash."""
+    """In a subprocess, so that it neither initialises the user's devices nor crashes their job."""
 
     def try_it(folder: Path) -> None:
         command = [sys.executable, "-m", "tfnative_dbg.watch.self_test", str(module), str(folder)]

@@ -54,7 +54,7 @@ class Forwarder:
     def _follow(self) -> None:
         from tfnative_dbg.watch import _hooks
 
-        # A handler may run ops, which must not come back here.
+        # A handler may run ops, whose messages must not be recorded and forwarded in turn.
         _hooks.mute(True)
         while not self._stopping.wait(_POLL_SECONDS):
             self.forward()

@@ -1,4 +1,8 @@
-"""Adds to a part what only Python can know, and stops the program on a NaN if that is asked."""
+"""Records what only Python knows, such as graphs and sources, and implements stop_on_nan.
+
+"News" is a flag that the hook sets when it has recorded something that Python must act on: a flow
+of bad values, or a log message to forward. After an op on a Python thread, it calls `on_news`.
+"""
 
 import contextlib
 import json
@@ -14,7 +18,7 @@ from tensorflow.python.eager import context
 from tfnative_dbg.environment import user_code
 from tfnative_dbg.errors import NonFiniteError, notice
 from tfnative_dbg.findings.nonfinite import bad_values
-from tfnative_dbg.findings.nonfinite.births import Judge
+from tfnative_dbg.findings.nonfinite.births import Judge, Rerun
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import Flow, read_flows
 from tfnative_dbg.recording.table import Row
@@ -30,7 +34,7 @@ observers: list["Observer"] = []
 
 class Observer:
     def __init__(self, folder: Path, handle: int, options: Options) -> None:
-        self._handle, self._options = handle, options
+        self._handle, self._options, self._metadata = handle, options, options.as_metadata()
         self._part = ProcessRecording(folder)
         self._forwarder = Forwarder(folder) if options.forward_logs else None
         # Re-entrant, since a finalizer can call a function at any time.
@@ -48,8 +52,8 @@ class Observer:
             self.keep_source(file)
 
     @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
-        """A fault of ours costs a detail, and not the user's job."""
+    def _guarded(self) -> Iterator[None]:
+        """Takes the lock. A bug in our code loses a detail, but never stops the user's job."""
         with self._lock:
             try:
                 yield
@@ -64,7 +68,7 @@ class Observer:
             _hooks.record_detail(self._handle, kind, text)
 
     def note(self, kind: str, content: Any) -> None:
-        with self._working():
+        with self._guarded():
             if self._notes < _MOST_NOTES:
                 self._notes += 1
                 self._store(kind, json.dumps(content))
@@ -81,7 +85,7 @@ class Observer:
         version = session.graph.version if session else 0
         if self._versions.get(name) == version:
             return
-        with self._working():
+        with self._guarded():
             self._versions[name] = version
             for each, graph in graphs.reachable(name):
                 pieces = graphs.describe(each, graph)
@@ -98,31 +102,31 @@ class Observer:
             self._store("devices", json.dumps(sorted(new)))
 
     def _rerun(self, flow: Flow, judge: Judge) -> None:
-        found: dict[str, Any] | None = None
+        found: Rerun | None = None
         if (chain := flow.first.node.merged_ops) and math.isfinite(flow.witness):
             dtype = flow.first.node.input_dtypes[0]
             found = {"index": reruns.birth_in_chain(chain, dtype, flow.witness)}
         elif (folded := judge.folded_node(flow)) and (graph := graphs.find(folded.graph)):
             found = reruns.birth_in_folded(graph.get_operation_by_name(folded.name))
         if found:
-            self._store("rerun", json.dumps({"start": flow.start} | found))
+            self._store("rerun", json.dumps({"start": flow.start, **found}))
 
     def catch_up(self) -> bool:
         """Returns whether there are new flows."""
         if self._forwarder:
             self._forwarder.forward()
-        with self._working():
+        with self._guarded():
             self._note_devices(set(getattr(context.context_safe(), "_context_devices", None) or ()))
             self._part.read_journal()
             for running in self._part.graphs_that_ran - self._graphs_that_ran - {""}:
                 self._graphs_that_ran.add(running)
-                for name in graphs.behind(running):
+                for name in graphs.traced_names(running):
                     if name not in self._pieces:
                         self.describe(name)
             self._part.read_journal()
             flows = read_flows(self._part, self._flows)
             self._flows += len(flows)
-            judge = Judge(self._part, vars(self._options))
+            judge = Judge(self._part, self._metadata)
             for flow in {flow.start: flow for flow in flows}.values():
                 if flow.start not in judge.reruns:
                     self._rerun(flow, judge)
@@ -136,7 +140,7 @@ class Observer:
 
         with self._lock:
             self._part.read_journal()
-            errors = bad_values.errors([self._part], vars(self._options))
+            errors = bad_values.errors([self._part], self._metadata)
             new = [finding for key, finding in errors.items() if key not in self._raised]
             self._raised.update(errors)
         if new:

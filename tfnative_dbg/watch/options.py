@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import PurePath
+from typing import cast
 
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.recording.metadata import Metadata
 from tfnative_dbg.recording.ops import asked_op
 from tfnative_dbg.stream import addresses
 
@@ -68,9 +70,13 @@ class Options:
             if wanted and self.level not in levels:
                 raise Error(f"{what} is not possible at level {self.level}", f"use {levels[0]}")
 
+    def as_metadata(self) -> Metadata:
+        """As recording.json stores them, and as findings read them."""
+        return cast(Metadata, asdict(self))
+
 
 def servers(stream: object) -> list[str]:
-    """Also checks the settings, since the sender would fail out of sight."""
+    """Also checks the token and TLS settings now, since the sender process would fail unseen."""
     if stream is None:
         return []
     addresses.bearer()

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tfnative_dbg.watch.watch_filter import WatchFilter, WatchFn
 
 _LONGEST_MESSAGE = 20_000
-_writers: list["ProcessRecorder"] = []
+_recorders: list["ProcessRecorder"] = []
 
 
 def _connect_to_hooks(libraries: list[LoadedLibrary]) -> None:
@@ -43,7 +43,7 @@ def _connect_to_hooks(libraries: list[LoadedLibrary]) -> None:
 
 
 class ProcessRecorder:
-    """Unless the level is off, the hooks module must be loaded and proven."""
+    """Unless the level is off, the hooks module must be loaded and have passed its self-test."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class ProcessRecorder:
         watch_fn: "WatchFn | None" = None,
         only_asked: bool = False,
     ) -> None:
-        self.filter: WatchFilter | None = None
+        self.watch_filter: WatchFilter | None = None
         self.sender: subprocess.Popen[bytes] | None = None
         self._recording, self._options, self._launcher = recording, options, launcher
         self._forked_after_start = False
@@ -65,10 +65,10 @@ class ProcessRecorder:
                 self._install_python_hooks(patches)
             self._start()
             self._patches = patches.pop_all()
-        _writers.append(self)
+        _recorders.append(self)
         try:
             if options.selective:
-                self._choose(watch_fn, only_asked)
+                self._install_filter(watch_fn, only_asked)
             if options.stream:
                 self.sender = sender_process.start_sender(self.folder, options.stream)
         except BaseException:
@@ -76,17 +76,17 @@ class ProcessRecorder:
             shutil.rmtree(self.folder / sender_process.FOLDER, ignore_errors=True)
             raise
 
-    def _choose(self, watch_fn: "WatchFn | None", only_asked: bool) -> None:
+    def _install_filter(self, watch_fn: "WatchFn | None", only_asked: bool) -> None:
         from tfnative_dbg.watch import watch_filter
 
         assert self.handle is not None
         watch_fn = (
             watch_filter.named(self._options.watch_fn) if self._options.watch_fn else watch_fn
         )
-        self.filter = watch_filter.WatchFilter(
+        self.watch_filter = watch_filter.WatchFilter(
             self.handle, watch_fn, self._options.thread_name_filter, only_asked
         )
-        self.filter.install(self._patches)
+        self.watch_filter.install(self._patches)
 
     def _install_python_hooks(self, patches: Patches) -> None:
         from tfnative_dbg.watch import logs
@@ -102,7 +102,7 @@ class ProcessRecorder:
             xla.switch_off(patches)
 
     def _start(self) -> None:
-        # The calls of each rebuilt op from before this part.
+        # How often each rebuilt op had run before this recording started.
         self._calls_before: dict[tuple[LoadedLibrary, str], int] = {}
         self._switched_off: list[str] = []
         self.handle: int | None = None
@@ -158,7 +158,7 @@ class ProcessRecorder:
             for op in library.ops:
                 self._calls_before.setdefault((library, op), library.calls(op))
         self._switched_off = list(dict.fromkeys(self._switched_off + swap.switched_off()))
-        process: dict[str, Any] = {
+        process: metadata.ProcessInfo = {
             "pid": os.getpid(),
             "host": platform.node(),
             "script": sys.argv,
@@ -201,9 +201,9 @@ class ProcessRecorder:
             notice(f"could not update {self.folder}: {error.strerror}")
 
     def stop(self, uncaught: BaseException | None = None) -> None:
-        if self not in _writers:
+        if self not in _recorders:
             return
-        _writers.remove(self)
+        _recorders.remove(self)
         self._uncaught = uncaught
         self._patches.close()
         if self.observer:
@@ -218,25 +218,25 @@ class ProcessRecorder:
 
 
 def _describe_all() -> None:
-    for writer in _writers:
-        writer.describe()
+    for recorder in _recorders:
+        recorder.describe()
 
 
 def _restart_in_child() -> None:
-    """The native side has let go of the parent's files."""
-    for writer in _writers:
-        writer._forked_after_start = swap.ops_have_run()
-        if writer.observer:
-            writer.observer.abandon()
+    """After a fork. The hook's own fork handler has already released the parent's files."""
+    for recorder in _recorders:
+        recorder._forked_after_start = swap.ops_have_run()
+        if recorder.observer:
+            recorder.observer.abandon()
         # The child records for itself, and sends nothing.
-        if writer.filter:
-            writer.filter.close()
-        writer._options = dataclasses.replace(
-            writer._options, stream=(), stream_values=(), selective=False
+        if recorder.watch_filter:
+            recorder.watch_filter.close()
+        recorder._options = dataclasses.replace(
+            recorder._options, stream=(), stream_values=(), selective=False
         )
-        writer.sender = writer.filter = None
+        recorder.sender = recorder.watch_filter = None
         try:
-            writer._start()
+            recorder._start()
         except Error as error:
             notice(f"process {os.getpid()} is not watched: {error}")
 

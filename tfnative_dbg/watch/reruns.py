@@ -1,7 +1,6 @@
 """Finds a birth inside what Grappler has folded or chained, by running those ops again."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,11 @@ import tensorflow as tf
 from tensorflow.python.eager import context, execute, record
 from tensorflow.python.framework import tensor_util
 
+from tfnative_dbg.findings.finding import health
+from tfnative_dbg.findings.model import Tensor
+from tfnative_dbg.findings.nonfinite.births import Rerun
 from tfnative_dbg.recording.names import ELEMENTS
+from tfnative_dbg.recording.table import Row
 from tfnative_dbg.watch.scan import scan
 
 _MOST_OPS = 2000
@@ -28,17 +31,14 @@ def _badness(value: Any) -> int:
     """2 for a NaN, 1 for an infinity, and 0 for neither or for what is unknown."""
     if value is None or np.asarray(value).dtype.name not in ELEMENTS:
         return 0
-    health = scan(value)
-    return 2 if health.nan else int(health.neg_inf + health.pos_inf > 0)
+    counts = scan(value)
+    return 2 if counts.nan else int(counts.neg_inf + counts.pos_inf > 0)
 
 
-def _described(name: str, value: Any) -> dict[str, Any]:
+def _described(name: str, value: Any) -> Tensor:
     array = np.asarray(value)
-    health = None
-    if array.dtype.name in ELEMENTS:
-        numbers = dataclasses.asdict(scan(array)).items()
-        health = {key: number if math.isfinite(number) else None for key, number in numbers}
-    return {"name": name, "dtype": array.dtype.name, "shape": array.shape, "health": health}
+    found = health(Row(dataclasses.asdict(scan(array)))) if array.dtype.name in ELEMENTS else None
+    return {"name": name, "dtype": array.dtype.name, "shape": array.shape, "health": found}
 
 
 def _evaluate(op: Any, values: dict[str, Any]) -> list[Any]:
@@ -69,7 +69,7 @@ def _constant_values(target: Any) -> dict[str, Any]:
     return values
 
 
-def birth_in_folded(op: Any) -> dict[str, Any] | None:
+def birth_in_folded(op: Any) -> Rerun | None:
     """The op, at or before this one, at which the constants go bad. It may be a Const."""
     values = _constant_values(op)
 
@@ -83,7 +83,7 @@ def birth_in_folded(op: Any) -> dict[str, Any] | None:
     while (came := worst(op.inputs))[0]:
         first_nan = op if worst(op.outputs)[0] > came[0] else first_nan
         op = came[1].op
-    # An infinity that was written as a constant is no birth, but the NaN that it yields is.
+    # An infinite constant is taken to be intended, so blame the op that made a NaN from it.
     op = first_nan if first_nan and op.type == "Const" else op
     names = [argument.name for argument in op.op_def.input_arg]
     return {

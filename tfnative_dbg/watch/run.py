@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -35,7 +34,7 @@ class Run(Recording):
 
         super().__init__(folder_of(self, out, "tfndbg-run-"))
         self._owner = os.getpid()
-        metadata.create(self.path, dataclasses.asdict(options))
+        metadata.create(self.path, options.as_metadata())
         try:
             self._writer = ProcessRecorder(self.path, options, None, watch_fn, only_asked)
         except Exception:
@@ -51,8 +50,8 @@ class Run(Recording):
 
         if self._writer.handle is None:
             raise Error("this watch has ended", "call step() inside the `with dbg.watch()` block")
-        if self._writer.filter:
-            self._writer.filter.next_eager_step()
+        if self._writer.watch_filter:
+            self._writer.watch_filter.next_eager_step()
         return _hooks.mark_step(self._writer.handle)
 
     def _folder(self) -> Folder:
@@ -84,7 +83,7 @@ class Run(Recording):
             self._feed.stop()
             if self._feed.failure:
                 raise self._feed.failure
-        # For a birth on a thread of TensorFlow's, after which no op ran.
+        # A birth on a background thread is raised by the next op, and there may have been none.
         if self._writer.observer and uncaught is None:
             self._writer.observer.stop_on_nan()
 

@@ -14,7 +14,7 @@ from tfnative_dbg.watch.run import Run
 class GrpcDebugWrapperSession(framework.NonInteractiveDebugWrapperSession):  # type: ignore[misc]
     """Streams the tensors of a session's runs. It adds no node to the graph."""
 
-    # The base's __del__ reads it, also after a refusal.
+    # The base's __del__ reads it, even if __init__ raised.
     _sess: Any = None
     _watch: Run | None = None
 
@@ -42,8 +42,8 @@ class GrpcDebugWrapperSession(framework.NonInteractiveDebugWrapperSession):  # t
         return framework.OnRunStartResponse(framework.OnRunStartAction.NON_DEBUG_RUN, [])
 
     def run(self, fetches: Any, feed_dict: Any = None, *args: Any, **kwargs: Any) -> Any:
-        assert self._watch and self._watch._writer.filter
-        with self._watch._writer.filter.run(fetches, feed_dict):
+        assert self._watch and self._watch._writer.watch_filter
+        with self._watch._writer.watch_filter.run(fetches, feed_dict):
             return super().run(fetches, feed_dict, *args, **kwargs)
 
     def invoke_node_stepper(self, *_: Any, **__: Any) -> None:

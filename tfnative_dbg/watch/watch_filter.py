@@ -19,7 +19,7 @@ from tfnative_dbg.watch.python_hooks.patches import Patches
 WatchFn = Callable[[Any, Any], Any]
 # As Choice, in native/hook/hook.h.
 Choice = tuple[int, str, str, str]
-_NOTHING, _HEALTH = (0, "", "", ""), (1, "", "", "")
+_NOTHING, _HEALTH, _VALUES = (0, "", "", ""), (1, "", "", ""), (2, "", "", "")
 _ALL_OTHERS = 0
 
 
@@ -37,7 +37,8 @@ def _choice_of(chosen: Any) -> Choice:
         options.tensor_dtype_regex_allowlist,
     )
     nodes, ops, dtypes = (pattern or "" for pattern in patterns)
-    return 1 + ("DebugIdentity" in str(options.debug_ops)), nodes, ops, dtypes
+    level, *_ = _VALUES if "DebugIdentity" in str(options.debug_ops) else _HEALTH
+    return level, nodes, ops, dtypes
 
 
 def named(name: str) -> WatchFn:
@@ -51,13 +52,13 @@ def named(name: str) -> WatchFn:
 
 
 class WatchFilter:
-    """With `only_asked`, nothing is watched but the runs for which its owner calls `run`."""
+    """With `only_asked`, only what runs inside `with self.run(...)` is watched."""
 
     def __init__(
         self, handle: int, watch_fn: WatchFn | None, thread_filter: str | None, only_asked: bool
     ) -> None:
         self._handle, self._watch_fn, self._only_asked = handle, watch_fn, only_asked
-        self._filter = re.compile(thread_filter or "")
+        self._thread_names = re.compile(thread_filter or "")
         self._eager = _NOTHING
         self._in_run = threading.local()
         self._open = True
@@ -74,15 +75,15 @@ class WatchFilter:
     def _asked(self, fetches: Any, feeds: Any) -> Choice:
         return _choice_of(self._watch_fn(fetches, feeds)) if self._watch_fn else _HEALTH
 
-    def _rest(self, thread: threading.Thread, native_id: int) -> None:
-        self._send(native_id, self._eager if self._filter.match(thread.name) else _NOTHING)
+    def _send_eager_choice(self, thread: threading.Thread, native_id: int) -> None:
+        self._send(native_id, self._eager if self._thread_names.match(thread.name) else _NOTHING)
 
     def next_eager_step(self) -> None:
         self._eager = _NOTHING if self._only_asked else self._asked(None, None)
-        self._send(_ALL_OTHERS, _NOTHING if self._filter.pattern else self._eager)
+        self._send(_ALL_OTHERS, _NOTHING if self._thread_names.pattern else self._eager)
         for thread in threading.enumerate():
             if thread.native_id:
-                self._rest(thread, thread.native_id)
+                self._send_eager_choice(thread, thread.native_id)
 
     @contextlib.contextmanager
     def run(self, fetches: Any, feeds: Any) -> Iterator[None]:
@@ -91,21 +92,22 @@ class WatchFilter:
             yield
             return
         self._send(
-            native_id, self._asked(fetches, feeds) if self._filter.match(thread.name) else _NOTHING
+            native_id,
+            self._asked(fetches, feeds) if self._thread_names.match(thread.name) else _NOTHING,
         )
         self._in_run.is_set = True
         try:
             yield
         finally:
             self._in_run.is_set = False
-            self._rest(thread, native_id)
+            self._send_eager_choice(thread, native_id)
 
     def close(self) -> None:
         self._open = False
 
     def install(self, patches: Patches) -> None:
         def start_thread(stock: Callable[..., None], thread: threading.Thread) -> None:
-            self._rest(thread, threading.get_native_id())
+            self._send_eager_choice(thread, threading.get_native_id())
             stock(thread)
 
         def call_function(

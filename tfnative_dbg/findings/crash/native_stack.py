@@ -1,4 +1,4 @@
-"""Names the addresses of a crashed thread's stack."""
+"""Symbolizes the stack of a crashed thread."""
 
 import contextlib
 import ctypes
@@ -8,11 +8,11 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from tfnative_dbg.environment import compiler
 from tfnative_dbg.environment.toolchain import CLANG
 from tfnative_dbg.errors import Error
+from tfnative_dbg.findings.model import StackFrame
 
 _STORED = "stack.json"
 
@@ -25,7 +25,7 @@ def demangled(name: str) -> str:
 
 
 def _places(maps: Path, addresses: Sequence[int]) -> list[tuple[str, int, int]]:
-    """For each address: the library, its inode, and the distance from its start."""
+    """For each address: the library, its inode, and the offset from its load address."""
     starts: dict[str, int] = {}
     ranges = []
     for line in os.fsdecode(maps.read_bytes() if maps.exists() else b"").splitlines():
@@ -42,7 +42,7 @@ def _places(maps: Path, addresses: Sequence[int]) -> list[tuple[str, int, int]]:
     ]
 
 
-def _with_lines(library: str, offsets: list[int]) -> list[dict[str, Any]]:
+def _with_lines(library: str, offsets: list[int]) -> list[StackFrame]:
     command = [compiler.llvm_tool("llvm-symbolizer"), "--output-style=JSON", "--no-inlines"]
     command += ["--no-debuginfod", f"--obj={library}", *map(hex, offsets)]
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
@@ -56,33 +56,34 @@ def _with_lines(library: str, offsets: list[int]) -> list[dict[str, Any]]:
     ]
 
 
-def _named(library: str, inode: int, offsets: list[int]) -> list[dict[str, Any]]:
+def _symbolized(library: str, inode: int, offsets: list[int]) -> list[StackFrame]:
     from tfnative_dbg.environment.symbols import SymbolTable
 
     with contextlib.suppress(Error, OSError, KeyError, subprocess.CalledProcessError):
-        # Another file by that name would give wrong names.
+        # If the library has been replaced since, its symbols would be wrong.
         if inode and os.stat(library).st_ino == inode:
             if os.path.exists(f"{library}.dwp") and CLANG.find():
                 return _with_lines(library, offsets)
             names = SymbolTable(Path(library), dynamic=True).functions_at(offsets)
-            return [{"function": name and demangled(name)} for name in names]
-    return [{}] * len(offsets)
+            return [
+                {"function": name and demangled(name), "file": None, "line": None} for name in names
+            ]
+    return [{"function": None, "file": None, "line": None} for _ in offsets]
 
 
-def native_stack(part: Path, addresses: Sequence[int]) -> list[dict[str, Any]]:
+def native_stack(part: Path, addresses: Sequence[int]) -> list[StackFrame]:
     """The names are stored once found, so that a copy of the recording has them too."""
     with contextlib.suppress(OSError, ValueError):
-        stored: list[dict[str, Any]] = json.loads((part / _STORED).read_bytes())
+        stored: list[StackFrame] = json.loads((part / _STORED).read_bytes())
         return stored
     # All but the first are return addresses, which may belong to the next line.
-    places = _places(part / "maps.txt", [at - (i > 0) for i, at in enumerate(addresses)])
+    places = _places(part / "maps.txt", [at - 1 if i else at for i, at in enumerate(addresses)])
     offsets = defaultdict(list)
     for library, inode, offset in places:
         offsets[library, inode].append(offset)
-    names = {key: iter(_named(*key, wanted)) for key, wanted in offsets.items()}
+    names = {key: iter(_symbolized(*key, wanted)) for key, wanted in offsets.items()}
     frames = [
-        {"function": None, "file": None, "line": None, "library": library or None, "offset": offset}
-        | next(names[library, inode])
+        next(names[library, inode]) | {"library": library or None, "offset": offset}
         for library, inode, offset in places
     ]
     if any(frame["function"] for frame in frames):

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
 
 from tfnative_dbg.findings.crash.signals import interrupted_call
-from tfnative_dbg.findings.finding import Finding, finding
+from tfnative_dbg.findings.finding import finding
+from tfnative_dbg.findings.model import Evidence, Finding, SanitizerReport, StackFrame
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.process import ProcessRecording
 
@@ -42,6 +42,9 @@ class Frame:
     file: str
     line: int
 
+    def as_json(self) -> StackFrame:
+        return {"function": self.function, "file": self.file, "line": self.line}
+
 
 def folded(function: str) -> str:
     """Without template and function arguments, which are most of an Eigen name."""
@@ -54,7 +57,7 @@ def folded(function: str) -> str:
 
 
 def own_frames(stack: str) -> list[Frame]:
-    """Those with a source line, outside Eigen and the other libraries that a kernel calls."""
+    """The kernel's frames that have a source line, without Eigen's and other libraries'."""
     return [
         Frame(folded(found["function"] or ""), found["file"], int(found["line"]))
         for found in _FRAME.finditer(_CALLERS.split(stack)[0])
@@ -63,7 +66,7 @@ def own_frames(stack: str) -> list[Frame]:
 
 
 def reports(log: str) -> Iterator[tuple[str, str]]:
-    """The error's name, and its text."""
+    """For each report in the log: the error's name, and the full text."""
     starts = list(_START.finditer(log))[:_MOST_REPORTS]
     for start, following in zip(starts, [*starts[1:], None], strict=False):
         if start["asan"]:
@@ -82,17 +85,17 @@ def first_stack(text: str) -> list[Frame]:
     return own_frames(stack[0] if stack else "")
 
 
-def details(error: str, text: str, log_name: str) -> dict[str, Any]:
+def details(error: str, text: str, log_name: str) -> SanitizerReport:
     facts = [found[1] or found[0] for found in _FACTS.finditer(text)]
     if (freed := _FREED.search(text)) and (freeing := own_frames(freed[1])):
         facts.append(f"freed at {_place(freeing[0])}")
-    frames = [*map(asdict, first_stack(text))]
+    frames = [frame.as_json() for frame in first_stack(text)]
     return {"error": error, "facts": facts, "frames": frames, "log": log_name, "text": text}
 
 
 def _describe(error: str, text: str, log_name: str, part: ProcessRecording | None) -> Finding:
     frames = first_stack(text)
-    where = interrupted_call(part) if part else {}
+    where: Evidence = interrupted_call(part) if part else {}
     message = error + (f", in {where['op']}" if where.get("op") else "")
     message += f" at {_place(frames[0])}" if frames else ""
     next_step = (
@@ -100,8 +103,8 @@ def _describe(error: str, text: str, log_name: str, part: ProcessRecording | Non
         if frames
         else f"read {log_name} in the recording"
     )
-    found = finding("sanitizer", "error", message, next_step) | where
-    return found | {"sanitizer": details(error, text, log_name)}
+    report = details(error, text, log_name)
+    return finding("sanitizer", "error", message, next_step, where, {"sanitizer": report})
 
 
 def find(folder: Folder) -> list[Finding]:

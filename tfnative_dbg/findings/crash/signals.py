@@ -1,4 +1,4 @@
-"""A process that died of a signal: in which kernel, or outside which."""
+"""Explains a fatal signal: which kernel was running, or what the process did if none was."""
 
 import contextlib
 import re
@@ -9,7 +9,8 @@ from tfnative_dbg.environment import user_code
 from tfnative_dbg.findings import saved
 from tfnative_dbg.findings.context import lead_up, pending
 from tfnative_dbg.findings.crash.native_stack import demangled, native_stack
-from tfnative_dbg.findings.finding import Finding, at_key, finding, gdb_command, tensors_of
+from tfnative_dbg.findings.finding import at_key, finding, gdb_command, tensors_of
+from tfnative_dbg.findings.model import Evidence, Finding, LogMessage
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.layout import Records, Type
@@ -23,7 +24,7 @@ _LONGEST_REASON = 300
 _REWRITES = re.compile(r"grappler::|OptimizationPass|RewritePass|EagerOpRewrite|Placer::")
 
 
-def interrupted_call(part: ProcessRecording) -> Finding:
+def interrupted_call(part: ProcessRecording) -> Evidence:
     """The fields of the kernel call in which the process was ended, if it was in one."""
     if not len(call := part.kept(Type.INTERRUPTED)[-1:]):
         return {}
@@ -43,7 +44,7 @@ def _line_on_stack(part: ProcessRecording) -> PythonLine | None:
     return None
 
 
-def _why(record: Any, fields: dict[str, str], logs: list[dict[str, Any]]) -> str:
+def _why(record: Any, fields: dict[str, str], logs: list[LogMessage]) -> str:
     if fatal := [log["message"].strip() for log in logs if log["severity"] == "FATAL"]:
         return f": {fatal[-1].splitlines()[0][:_LONGEST_REASON]}" if fatal[-1] else ""
     if record["signal"] == signal.SIGABRT and "exception" in fields:
@@ -52,21 +53,21 @@ def _why(record: Any, fields: dict[str, str], logs: list[dict[str, Any]]) -> str
     return f", at address {int(record['address']):#x}" if has_address else ""
 
 
-def _constructor(part: ProcessRecording, key: Records, fields: dict[str, str]) -> Finding:
-    where: Finding = {"node": fields["constructing"], "ran_as": fields["op"]}
+def _constructor(part: ProcessRecording, key: Records, fields: dict[str, str]) -> Evidence:
+    where: Evidence = {"node": fields["constructing"], "ran_as": fields["op"]}
     function = part.functions.get(int(key["function"][0]))
     graphs = [name for name in part.graphs.names() if function_name(name) == function]
     if source_op := next(
-        filter(None, (part.graphs.named(g, where["node"]) for g in graphs[::-1])), None
+        filter(None, (part.graphs.named(g, fields["constructing"]) for g in graphs[::-1])), None
     ):
         where |= {"op": source_op.op, "python": source_op.python}
     return where
 
 
 def _outside_kernels(
-    part: ProcessRecording, key: Records, fields: dict[str, str], found: Finding
+    part: ProcessRecording, key: Records, fields: dict[str, str], found: Evidence
 ) -> str:
-    """Fills in what is known of the place, and returns it in words."""
+    """Adds what is known of the location to `found`, and returns it as a phrase."""
     found |= {"op": asked_op(fields.get("op", "")) or None, "python": line_in(fields)}
     found |= {
         "function": part.functions.get(int(key["function"][0])),
@@ -85,9 +86,11 @@ def _outside_kernels(
     if python_thread or found["python"] or not kernels:
         return "outside any kernel" + (f", in the call of {found['op']}" if found["op"] else "")
     # A kernel may have started a thread of its own.
-    names = ", ".join(dict.fromkeys(each["op"] for each in kernels))
+    names = ", ".join(dict.fromkeys(each["op"] or "" for each in kernels))
     if len(kernels) == 1:
-        found |= {key: kernels[0][key] for key in ("op", "node", "python", "function", "step")}
+        [only] = kernels
+        found |= {"op": only["op"], "node": only["node"], "python": only["python"]}
+        found |= {"function": only["function"], "step": only["step"]}
     return f"on a thread that serves no known kernel; the candidates are {names}"
 
 
@@ -95,24 +98,23 @@ def _describe(folder: Folder, part: ProcessRecording) -> Finding:
     record, fields = part.crashes[0]
     key = record.reshape(1)
     addresses = [address for address in record["stack"].tolist() if address]
-    others = [flight for flight in in_flight(part) if flight["call"] != record["call"]]
-    found: Finding = finding("crash", "error", "", "") | lead_up(part) | {"worker": part.name}
+    others = [call for call in in_flight(part) if call["call"] != record["call"]]
+    found = lead_up(part) | {"worker": part.name}
     found |= {"signal": int(record["signal"]), "stack": native_stack(part.folder, addresses)}
     found["pending"] = pending(part, others, int(record["time_ns"]))
     if record["node"] and "constructing" not in fields:
         found |= interrupted_call(part) or at_key(part, key)
         place = f"in {found['op']}"
-        # A shard is often a lambda with Compute in its name, but no device has called it.
+        # A shard's lambda often has Compute in its name too, so test for the device's frame.
         stack = " ".join(frame["function"] or "" for frame in found["stack"])
         if "WorkerLoop" in stack and not re.search(r"Device::Compute|Executor", stack):
             place += ", in a shard on a pool thread"
     else:
         place = _outside_kernels(part, key, fields, found)
-    why = _why(record, fields, found["logs"])
-    return found | {
-        "message": f"{signal.Signals(found['signal']).name} {place}{why}",
-        "next": saved.next_step(part, found, folder.metadata) or gdb_command(folder),
-    }
+    message = f"{signal.Signals(int(record['signal'])).name} {place}"
+    message += _why(record, fields, found["logs"])
+    next_step = saved.next_step(part, found, folder.metadata) or gdb_command(folder)
+    return finding("crash", "error", message, next_step, found)
 
 
 def find(folder: Folder) -> list[Finding]:

@@ -1,16 +1,17 @@
-"""The first node, in graph order, at which two full recordings part."""
+"""The first node, in graph order, at which two full recordings diverge."""
 
 import functools
 import graphlib
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.diff.pairing import Names, Side, side
-from tfnative_dbg.findings.finding import Finding, at_call, finding, tensor
+from tfnative_dbg.findings.finding import at_call, finding, tensor
+from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.graphs import producer
@@ -21,6 +22,16 @@ _Rows = NDArray[np.int64]
 _EXACT = ("dtype", "rank", "unread", *COUNTS, "min", "max")
 # The scan's sums round differently on another instruction set.
 _TOLERANCE = 1e-12
+
+
+class Diff(TypedDict):
+    """What `tfndbg diff --json` prints."""
+
+    first: Finding | None
+    by: Literal["contents", "health"]
+    compared: int
+    different: int
+    not_compared: list[str]
 
 
 def _differ(a: Side, rows_a: _Rows, b: Side, rows_b: _Rows) -> Any:
@@ -48,16 +59,17 @@ def _first_in_graph(a: Side, rows: _Rows) -> int:
     for key, sources in inputs.items():
         for source in sources:
             consumers[source].append(key)
-    # A cause has finished before its effect, which is all that the order of time is trusted for.
+    # Threads reorder kernels, so timestamps only tell us that a cause precedes its effect.
     causes, reached = [], set()
     for key in sorted(earliest, key=earliest.__getitem__):
-        causes += [key] * (key not in reached)
+        if key not in reached:
+            causes.append(key)
         pending = [key]
         while pending:
             fresh = [each for each in consumers[pending.pop()] if each not in reached]
             reached.update(fresh)
             pending += fresh
-    # Without the edges that close its loops, a graph has an order.
+    # Drop the loops' back edges, so that the graph can be sorted topologically.
     forward = {key: [] if nodes[key].op == "NextIteration" else inputs[key] for key in nodes}
     depth: dict[tuple[str, str], int] = {}
     for key in graphlib.TopologicalSorter(forward).static_order():
@@ -67,12 +79,13 @@ def _first_in_graph(a: Side, rows: _Rows) -> int:
 
 
 def _unmatched_in_pipeline(a: Side, b: Side) -> tuple[int, int] | None:
-    """A pipeline runs ahead and in any order, so its tensors are compared as sets."""
+    """tf.data prefetches and reorders, so a pipeline's tensors are compared as sets."""
+    both_hashed = a.digests.any() and b.digests.any()
 
     def rows_by_value(each: Side) -> dict[Any, int]:
         rows = np.flatnonzero(each.in_pipeline)[::-1]
         values = each.records[rows][["slot", *_EXACT]].tolist()
-        hashes = each.digests[rows] * (a.digests.any() and b.digests.any())
+        hashes = each.digests[rows] if both_hashed else np.zeros(len(rows), np.uint64)
         return dict(zip(zip(each.node[rows], values, hashes, strict=True), rows, strict=True))
 
     ours, theirs = rows_by_value(a), rows_by_value(b)
@@ -95,12 +108,12 @@ def _divergence(sides: list[tuple[str, Side, int]]) -> Finding:
         message += f", where B ran {rows[1].op}"
     elif where["op"] in ("Placeholder", "_Arg", "IteratorGetNext"):
         next_step = "the runs were given different data: compare it, and its order"
-    elif "Random" in where["op"]:
+    elif "Random" in (where["op"] or ""):
         next_step = "set a seed in both"
-    elif "Variable" in where["op"]:
+    elif "Variable" in (where["op"] or ""):
         next_step = "a variable differed before: compare how it starts"
     outputs = [tensor(name, row) for (name, _, _), row in zip(sides, rows, strict=True)]
-    return finding("diff", "error", message, next_step) | where | {"outputs": outputs}
+    return finding("diff", "error", message, next_step, where, {"outputs": outputs})
 
 
 def _compare_parts(
@@ -109,7 +122,7 @@ def _compare_parts(
     first_step = 0
     for part in (ours, theirs):
         if part.ring.dropped(Type.TENSOR) and len(part.tensors):
-            # Each thread keeps a block of its own, so some records of older steps remain.
+            # Each thread has its own block, so the oldest steps are only partly evicted. Skip them.
             steps = part.tensors["step"]
             first_step = max(first_step, int(steps[len(steps) // 10]) + 1)
     if first_step:
@@ -151,16 +164,20 @@ def _parts_in_order(folder: Folder) -> list[ProcessRecording]:
     return sorted(parts, key=lambda part: int(part.tensors["time_ns"][0]) + part.clock_offset)
 
 
-def compare(a: Folder, b: Folder) -> dict[str, Any]:
+def compare(a: Folder, b: Folder) -> Diff:
     ours, theirs = _parts_in_order(a), _parts_in_order(b)
     totals: Counter[str] = Counter()
-    spots = [f"{len(ours)} processes against {len(theirs)}"] * (len(ours) != len(theirs))
+    spots = []
+    if len(ours) != len(theirs):
+        spots.append(f"{len(ours)} processes against {len(theirs)}")
     divergences = [_compare_parts(*pair, totals, spots) for pair in zip(ours, theirs, strict=False)]
     hashed = a.metadata.get("hash") and b.metadata.get("hash")
+    if not hashed:
+        spots.append("the order of values: record both with --hash")
     return {
         "first": next(filter(None, divergences), None),
         "by": "contents" if hashed else "health",
         "compared": totals["compared"],
         "different": totals["different"],
-        "not_compared": spots + ["the order of values: record both with --hash"] * (not hashed),
+        "not_compared": spots,
     }

@@ -1,4 +1,4 @@
-"""Pairs the tensors of two runs by their place in the program, whatever order threads took."""
+"""Pairs the tensors of two runs by their place in the program, however threads were scheduled."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _Numbers = NDArray[np.int64]
 
 
 class Names(dict[Any, int]):
-    """Numbers that both runs share."""
+    """Gives each name a number, which is the same in both runs."""
 
     def __missing__(self, name: Any) -> int:
         return self.setdefault(name, len(self))
@@ -66,7 +66,7 @@ def packed(*columns: _Numbers) -> NDArray[Any]:
 
 @dataclass
 class Side:
-    """One run's tensors, oldest first, with the columns that place them."""
+    """One side of a comparison: a run's tensors, oldest first, and columns that locate each."""
 
     part: ProcessRecording
     records: Records
@@ -74,7 +74,7 @@ class Side:
     node: _Numbers
     eager: Any
     in_pipeline: Any
-    # A step of a function, or one eager op. Within one, only the graph says what comes first.
+    # The function step or the eager op. Within one, order comes from the graph, not from time.
     unit: NDArray[Any]
     keys: NDArray[Any]
 
@@ -84,7 +84,7 @@ def side(part: ProcessRecording, names: Names, first_step: int) -> Side:
         return names[(node.op,) if node.eager else (function_name(node.graph), node.name)]
 
     records = part.tensors
-    # Python keeps small constants, so whether one is made depends on what ran before.
+    # Small eager constants are cached, so whether _EagerConst runs depends on what ran before.
     constants = _by_node(part, records, lambda node: node.ran_as == "_EagerConst") > 0
     records = records[~constants & (records["step"] >= first_step)]
     node = _by_node(part, records, name)
@@ -98,7 +98,7 @@ def side(part: ProcessRecording, names: Names, first_step: int) -> Side:
         records[name].astype(np.int64) for name in ("step", "slot", "role", "iteration")
     )
     thread = _thread_ranks(records, eager)
-    # An eager op is known by its number, so that another op in its place is a difference.
+    # Eager ops are paired by position, not by name, so a different op shows as a difference.
     place = [function, step, thread, np.where(eager, -1, node), slot, role, iteration]
     keys = packed(*place, _occurrence(*place))
     call = np.where(eager & (records["function"] == 0), records["call"].astype(np.int64), 0)

@@ -1,11 +1,10 @@
-"""Whom a job was waiting for: a peer that never answered, or a worker that never came."""
+"""What a job waited for: a peer that never answered, or a worker missing from a collective."""
 
 import re
-from typing import Any
 
 from tfnative_dbg.environment.processes import is_alive
 from tfnative_dbg.findings.blind_spots import some_of
-from tfnative_dbg.findings.finding import Finding
+from tfnative_dbg.findings.model import Finding, MissingWorker, Peer
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.ops import Trait, has_trait
@@ -18,26 +17,26 @@ def _tasks_in(text: str) -> list[str]:
     return [f"/job:{job}/task:{index}" for job, index in _TASK.findall(text)]
 
 
-def peers(part: ProcessRecording, message: str = "") -> list[dict[str, Any]]:
-    """Those that the part last dealt with, or of them the ones that an error's message names."""
+def peers(part: ProcessRecording, message: str = "") -> list[Peer]:
+    """The peers that the process last contacted. If `message` names some of them, only those."""
     contacts = part.details("peers")
     if not contacts:
         return []
     answered = {
         address for each in contacts if each["answered"] for address in each["peers"].values()
     }
-    found = [
+    found: list[Peer] = [
         {"task": task or None, "address": address, "answered": address in answered}
         for task, address in contacts[-1]["peers"].items()
     ]
     return [peer for peer in found if peer["task"] in _tasks_in(message)] or found
 
 
-def named(some: list[dict[str, Any]]) -> str:
+def named(some: list[Peer]) -> str:
     return some_of(" at ".join(filter(None, [peer["task"], peer["address"]])) for peer in some)
 
 
-def silence(some: list[dict[str, Any]]) -> str | None:
+def silence(some: list[Peer]) -> str | None:
     silent = [peer for peer in some if not peer["answered"]]
     if not silent:
         return None
@@ -53,8 +52,8 @@ def _task(part: ProcessRecording) -> str | None:
 
 
 def _instances(part: ProcessRecording) -> list[tuple[int, int]]:
-    flights = (flight for flight in in_flight(part) if has_trait(flight.node.op, Trait.COLLECTIVE))
-    return [(flight["group_key"], flight["instance_key"]) for flight in flights]
+    calls = (call for call in in_flight(part) if has_trait(call.node.op, Trait.COLLECTIVE))
+    return [(call["group_key"], call["instance_key"]) for call in calls]
 
 
 def _state(part: ProcessRecording | None) -> str:
@@ -62,7 +61,7 @@ def _state(part: ProcessRecording | None) -> str:
         return "it has no part in this recording"
     if instances := _instances(part):
         return f"it waits on instance {instances[0][1]} instead"
-    if kernels := [flight for flight in in_flight(part) if not flight.is_step]:
+    if kernels := [call for call in in_flight(part) if not call.is_step]:
         return f"it is running {kernels[-1].node.op}"
     if part.crashes or part.process.get("closed"):
         return "it crashed" if part.crashes else "it has exited"
@@ -72,7 +71,7 @@ def _state(part: ProcessRecording | None) -> str:
 
 
 def with_collective(found: Finding, folder: Folder) -> Finding:
-    """Adds to a hang in a collective what the other parts of the recording know."""
+    """For a hang in a collective, adds which workers wait in it and what the others are doing."""
     own = next((part for part in folder.parts if part.name == found["worker"]), None)
     if not found["collective"] or own is None:
         return found
@@ -84,7 +83,9 @@ def with_collective(found: Finding, folder: Folder) -> Finding:
     absent = [
         task for task in tasks if task not in waiting and re.match("/job:(worker|chief)/", task)
     ]
-    missing = [{"task": task, "state": _state(parts.get(task))} for task in absent]
+    missing: list[MissingWorker] = [
+        {"task": task, "state": _state(parts.get(task))} for task in absent
+    ]
     names = sorted(filter(None, waiting))
     message = (
         f"{found['message']}: {some_of(names) or 'this process'} waits on instance {instance[1]}"

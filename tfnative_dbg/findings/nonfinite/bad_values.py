@@ -1,14 +1,15 @@
 """Where NaNs and infinities were born."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from tfnative_dbg.findings import saved
-from tfnative_dbg.findings.finding import Finding, at_call, command_for, finding, tensors_of
+from tfnative_dbg.findings.finding import at_call, command_for, finding, tensors_of
+from tfnative_dbg.findings.model import Finding, PathHop, Severity
 from tfnative_dbg.findings.nonfinite.births import Birth, Cause, Judge
 from tfnative_dbg.recording.columns import call_columns
 from tfnative_dbg.recording.layout import FlowFlag, Source
+from tfnative_dbg.recording.metadata import Metadata
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import read_flows
 from tfnative_dbg.recording.table import Table
@@ -60,7 +61,7 @@ def _message(birth: Birth, reaches_nan: bool) -> str:
     return message + ("; nothing was computed from it" if birth.nan else "; it made no NaN")
 
 
-def _next_step(birth: Birth, options: Mapping[str, Any]) -> str:
+def _next_step(birth: Birth, options: Metadata) -> str:
     line = birth.source_op.python
     if not birth.is_error:
         return f"if that is meant, add --allow {line or birth.source_op.op}"
@@ -76,7 +77,7 @@ def _next_step(birth: Birth, options: Mapping[str, Any]) -> str:
     return command or f"tfndbg gdb --break {birth.source_op.op} SCRIPT"
 
 
-def _path(part: ProcessRecording, birth: Birth) -> list[dict[str, Any]]:
+def _path(part: ProcessRecording, birth: Birth) -> list[PathHop]:
     """From where the infinity entered to the first NaN, or to where the flow was last seen."""
     start, hops = birth.infinity or birth, birth.flow.hops
     path = []
@@ -108,24 +109,30 @@ def _time(part: ProcessRecording, birth: Birth) -> int:
     return int(birth.hop.key["time_ns"][0]) + part.clock_offset
 
 
-def _describe(births: list[tuple[ProcessRecording, Birth]], options: Mapping[str, Any]) -> Finding:
-    """`births` are those of one place, with the one to show first."""
+def _describe(births: list[tuple[ProcessRecording, Birth]], options: Metadata) -> Finding:
+    """`births` all have the same place in the program. The first is the one to show."""
     part, birth = births[0]
-    # The infinity may have left its call before it, or one like it, became a NaN.
+    # The first infinity may have stayed one. Show the path of a later one that became a NaN.
     with_nan = [each for each in births if FlowFlag.HAS_NAN in each[1].flow.flags]
     followed = next((each for each in with_nan if each[1].is_error == birth.is_error), births[0])
     reaches_nan = birth.nan or FlowFlag.HAS_NAN in followed[1].flow.flags
-    hop, severity = birth.hop, "error" if birth.is_error else "note"
-    found = finding("nonfinite", severity, _message(birth, reaches_nan), _next_step(birth, options))
-    found |= at_call(part, Table(call_columns(part, hop.key))[0], hop.node, birth.source_op)
-    found |= tensors_of(part, hop.tensors, hop.node)
+    severity: Severity = "error" if birth.is_error else "note"
+    hop = birth.hop
+    found = finding(
+        "nonfinite",
+        severity,
+        _message(birth, reaches_nan),
+        _next_step(birth, options),
+        at_call(part, Table(call_columns(part, hop.key))[0], hop.node, birth.source_op),
+        tensors_of(part, hop.tensors, hop.node),
+    )
     if birth.folded:
         found |= {
             "ran_as": "Const",
             "node": birth.source_op.name,
             "kernel": {"class": None, "file": None},
         }
-        found |= {key: birth.folded[key] for key in ("inputs", "outputs")}
+        found |= {"inputs": birth.folded["inputs"], "outputs": birth.folded["outputs"]}
     elif birth.cause is Cause.COMPUTED:
         node = int(hop.key["node"][0])
         calls = [
@@ -143,7 +150,7 @@ def _describe(births: list[tuple[ProcessRecording, Birth]], options: Mapping[str
 
 
 def _count(births: list[tuple[ProcessRecording, Birth]]) -> int:
-    """A flow is counted where it starts, and again at its first NaN and where it leaves."""
+    """Counts each birth once. A flow is stored at its start, its first NaN and its call's end."""
     return sum(
         birth.flow.count
         for _, birth in births
@@ -153,7 +160,7 @@ def _count(births: list[tuple[ProcessRecording, Birth]]) -> int:
 
 
 def _in_order(births: list[tuple[ProcessRecording, Birth]]) -> list[tuple[ProcessRecording, Birth]]:
-    """Errors first, and then by time. In one call, a gradient may overtake the forward op."""
+    """Errors first, and then by time. Within a call, forward ops precede gradients."""
     births = sorted(births, key=lambda pair: _time(*pair))
     starts: dict[_Key, int] = {}
 
@@ -168,15 +175,15 @@ def _in_order(births: list[tuple[ProcessRecording, Birth]]) -> list[tuple[Proces
 
 
 def _grouped(
-    parts: Sequence[ProcessRecording], options: Mapping[str, Any]
+    parts: Sequence[ProcessRecording], options: Metadata
 ) -> dict[_Key, list[tuple[ProcessRecording, Birth]]]:
-    """By the place in the program. Errors come first, and then the earliest."""
+    """Groups births by their place in the program. Errors come first, and then the earliest."""
     births = []
     for part in parts:
         flows = read_flows(part)
         judged = filter(None, map(Judge(part, options).birth, flows) if flows else ())
         births += [(part, birth) for birth in judged]
-    # A NaN that a birth explains is not also that of a mask which met it there.
+    # If a computed birth explains a call's NaN, don't also blame a -inf mask that reached it.
     explained = {
         (part.name, birth.flow.hops[-1].call)
         for part, birth in births
@@ -191,13 +198,13 @@ def _grouped(
     return groups
 
 
-def allowed(parts: Sequence[ProcessRecording], options: Mapping[str, Any]) -> list[str]:
+def allowed(parts: Sequence[ProcessRecording], options: Metadata) -> list[str]:
     """The places of the births that the allow-list has let pass."""
     groups = _grouped(parts, options) if options.get("allow") else {}
     return [f"{op} at {where}" for cause, op, where, _ in groups if cause is Cause.ALLOWED]
 
 
-def errors(parts: Sequence[ProcessRecording], options: Mapping[str, Any]) -> dict[_Key, Finding]:
+def errors(parts: Sequence[ProcessRecording], options: Metadata) -> dict[_Key, Finding]:
     return {
         key: _describe(births, options)
         for key, births in _grouped(parts, options).items()
@@ -205,6 +212,6 @@ def errors(parts: Sequence[ProcessRecording], options: Mapping[str, Any]) -> dic
     }
 
 
-def find(parts: Sequence[ProcessRecording], options: Mapping[str, Any]) -> list[Finding]:
+def find(parts: Sequence[ProcessRecording], options: Metadata) -> list[Finding]:
     groups = _grouped(parts, options).items()
     return [_describe(births, options) for key, births in groups if key[0] is not Cause.ALLOWED]

@@ -1,13 +1,14 @@
-"""Decides, for one flow, where its bad value was born and whether that counts."""
+"""Decides, for one flow, where its bad value was born and whether that is an error."""
 
 import enum
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict
 
+from tfnative_dbg.findings.model import Tensor
 from tfnative_dbg.recording import grappler
 from tfnative_dbg.recording.graphs import SourceOp, matches, producer
 from tfnative_dbg.recording.layout import FlowFlag, Source
+from tfnative_dbg.recording.metadata import Metadata
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.ops import Trait, has_trait
 from tfnative_dbg.recording.process import ProcessRecording
@@ -23,24 +24,37 @@ class Cause(str, enum.Enum):
     ALLOWED = "allowed"
 
 
+class Rerun(TypedDict, total=False):
+    """What watch/reruns.py learned by running again the ops that Grappler chained or folded."""
+
+    # Flow.start of the flows that it explains.
+    start: str
+    # For a chain of unary ops: which of them made the bad value.
+    index: int | None
+    # For a folded constant: the op that made the bad value, and its tensors.
+    node: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+
 @dataclass(frozen=True)
 class Birth:
     flow: Flow
     hop: Hop
     source_op: SourceOp
     cause: Cause
-    nan: bool  # at the birth itself
-    # For a NaN made of an infinity that was no birth: where that came from.
+    nan: bool  # whether the value was already a NaN at the birth
+    # For a NaN made from an infinity that was fed or supplied, not computed: that one's origin.
     infinity: "Birth | None" = None
-    # For a birth in constant folding, which no kernel ran: its tensors.
-    folded: Mapping[str, Any] | None = None
+    # For a birth during constant folding, where we saw no kernel run: the op's tensors.
+    folded: Rerun | None = None
 
     @property
     def is_error(self) -> bool:
         flags = self.flow.flags
         if self.cause is Cause.COMPUTED:
             return FlowFlag.LEFT in flags
-        # Data may have NaNs for what is missing, as long as nothing is computed from them.
+        # Data may use NaNs for missing values, as long as nothing is computed from them.
         return self.nan and FlowFlag.LEFT in flags and FlowFlag.USED in flags
 
 
@@ -50,22 +64,27 @@ def _is_supplied(infinity: Birth) -> bool:
     flow = infinity.flow
     tensors = flow.first.inputs if flow.source == Source.INPUT else flow.first.outputs
     tensors = tensors[is_bad(tensors)]
-    # Among many different numbers, infinities are data. Beside one number or none, they are a mask.
+    # A tensor whose finite values are all equal is taken for a mask, and any other for data.
     return not (tensors["min"] < tensors["max"]).any()
 
 
 class Judge:
-    def __init__(self, part: ProcessRecording, options: Mapping[str, Any]) -> None:
+    """Finds the birth of each flow of one process, given the watch's filters and allow-list."""
+
+    def __init__(self, part: ProcessRecording, options: Metadata) -> None:
         self._part = part
         self._allowed: list[str] = list(options.get("allow", ()))
-        self._filtered = (
-            any(map(options.get, ("ops", "nodes", "selective"))) or options.get("every", 1) > 1
+        self._filtered = bool(
+            options.get("ops")
+            or options.get("nodes")
+            or options.get("selective")
+            or options.get("every", 1) > 1
         )
         self._nodes = {(node.graph, node.name): node for node in part.nodes.values()}
-        self.reruns = {rerun["start"]: rerun for rerun in part.details("rerun")}
+        self.reruns: dict[str, Rerun] = {rerun["start"]: rerun for rerun in part.details("rerun")}
 
     def _maker(self, flow: Flow) -> tuple[str, Node | None]:
-        """Of the bad input: the name of the node that made it, and its kernel if one ran."""
+        """The name of the node that made the flow's bad input, and its kernel if one ran."""
         node, slot = flow.first.node, flow.slot
         seen = set()
         while True:
@@ -111,7 +130,7 @@ class Judge:
             nan = any(out["health"] and out["health"]["nan"] for out in rerun["outputs"])
         born = maker.op != "Const" and (rerun or nan or grappler.is_reciprocal_of_divisor(name))
         cause = Cause.COMPUTED if born else Cause.CONSTANT
-        folded = rerun or ({"inputs": [], "outputs": []} if born else None)
+        folded: Rerun | None = rerun or ({"inputs": [], "outputs": []} if born else None)
         return Birth(flow, hop, maker, cause, nan, folded=folded)
 
     def _start(self, flow: Flow) -> Birth:

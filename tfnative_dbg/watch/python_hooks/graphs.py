@@ -30,7 +30,7 @@ _searched = False
 
 @dataclass
 class Notes:
-    """What is known of one graph. It hangs on the graph, and so lives as long."""
+    """What is known of one graph. It is an attribute of the graph, to share its lifetime."""
 
     name: str = ""
     # For ops that were imported, and have no stack of their own: the line, and the forward op.
@@ -108,7 +108,7 @@ def find(name: str) -> Any:
     return _graphs.get(name)
 
 
-def behind(running: str) -> list[str]:
+def traced_names(running: str) -> list[str]:
     """The graphs from which TensorFlow made the function that runs under this name."""
     if find(running) is not None:
         return [running]

@@ -60,7 +60,7 @@ def _saved_line(stack: Any, saved_at: float) -> Line | None:
     with contextlib.suppress(OSError):
         if line and os.stat(line.file).st_mtime <= saved_at:
             return line
-    # The file is gone, or may have another text on that line by now.
+    # The file is gone, or has changed since the model was saved.
     return line and line._replace(text="")
 
 

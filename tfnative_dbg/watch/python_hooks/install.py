@@ -29,7 +29,7 @@ def _release() -> None:
 
 
 def hold(patches: Patches) -> None:
-    """Until `patches` is closed."""
+    """Keeps the wrappers installed until `patches` is closed."""
     global _users
     patches.callback(_release)
     if (_users := _users + 1) == 1:

@@ -16,7 +16,7 @@ class Patches(ExitStack):
             return wrapper(stock, *args, **kwargs)
 
         def restore() -> None:
-            # Someone else's wrapper around ours stays, and ours with it.
+            # If someone has wrapped our wrapper since, leave both in place.
             if getattr(owner, name) is wrapped:
                 setattr(owner, name, stock)
 

@@ -1,4 +1,4 @@
-"""Notes which other processes TensorFlow turns to, and whether they ever answer."""
+"""Notes which other processes TensorFlow connects to, and whether they ever answer."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ _CLUSTER_CALLS = (
 @contextlib.contextmanager
 def _contacting(own: str | None, peers: dict[str, str]) -> Iterator[None]:
     observer.note("peers", {"own": own, "peers": peers, "answered": False})
-    # As a step, the wait can be seen from outside.
+    # Record the wait as a step, so that the watchdog sees it.
     entered = _hooks.enter_step("(connecting)", "")
     try:
         yield

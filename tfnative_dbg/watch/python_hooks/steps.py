@@ -1,8 +1,8 @@
-"""Sees each call of a function and each run of a session, which is what a step is."""
+"""Marks steps. A step is one call of a tf.function, or one Session.run."""
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -26,7 +26,7 @@ _step_name = functools.lru_cache(1024)(function_name)
 
 
 def _note_unplaced_node(error: Any, graph: str) -> None:
-    where: dict[str, Any] | None = None
+    where: Mapping[str, object] | None = None
     if found := _UNPLACED_NODE.search(error.message):
         where = {"graph": graph, "node": found[1]}
     elif found := _NO_SUCH_DEVICE.search(error.message):
@@ -38,14 +38,14 @@ def _note_unplaced_node(error: Any, graph: str) -> None:
         )
         where = next(asking, {"line": user_code.current()})
     if where:
-        observer.note("unplaced", where | {"message": error.message})
+        observer.note("unplaced", {**where, "message": error.message})
 
 
 def _call_function(
     stock: Callable[..., Any], context: Any, name: bytes, *args: Any, **kwargs: Any
 ) -> Any:
     graph = name.decode()
-    # Beforehand, since the call may be the end of the process.
+    # Before the call, which may crash the process.
     observer.describe(graph)
     entered = _hooks.enter_step(_step_name(graph), "")
     try:
@@ -88,22 +88,22 @@ def _made_dataset_function(
         observer.describe(name.decode())
 
 
-def _behind(message: str) -> BaseException | None:
-    """For an eager op that has failed: what Python itself raised in it, if that is why."""
+def _on_eager_error(message: str) -> BaseException | None:
+    """Notes a placement error. Returns the Python exception that made the op fail, if one did."""
     if found := _UNPLACED_OP.match(message):
         observer.note("unplaced", {"op": found[1], "line": user_code.current(), "message": message})
     return _hooks.take_raised() if _hooks.python_raised in message else None
 
 
 def _to_exception(stock: Callable[[Any], BaseException], status: Any) -> BaseException:
-    return _behind(status.message) or stock(status)
+    return _on_eager_error(status.message) or stock(status)
 
 
 def _execute(stock: Callable[..., Any], *args: Any) -> Any:
     try:
         return stock(*args)
     except tf.errors.OpError as error:
-        if raised := _behind(error.message):
+        if raised := _on_eager_error(error.message):
             raise raised from None
         raise
 

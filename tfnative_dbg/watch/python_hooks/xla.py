@@ -1,4 +1,4 @@
-"""Runs what asks for XLA op by op, so that its kernels can be seen."""
+"""Runs functions that ask for XLA op by op, so that their kernels can be seen."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ _MUST_COMPILE = "_XlaMustCompile"
 
 
 def _on_twin(stock: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The function's own traces stay compiled, for after the watch."""
+    """Calls an uncompiled clone, so the function's own traces stay compiled for after the watch."""
     if function._jit_compile:
         if "_tfndbg_twin" not in vars(function):
             function._tfndbg_twin = function._clone(function.python_function)

@@ -1,0 +1,155 @@
+"""The JSON that the routes return. web/api.ts declares the same shapes for the page."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+from tfnative_dbg.findings.model import BadValue, Health, Kind, Severity
+from tfnative_dbg.recording.node import PythonLine
+
+# A cell with no finite value is None.
+Grid = list[list[float | None]]
+
+
+class Jobs(TypedDict):
+    jobs: dict[str, str]
+    address: str | None
+
+
+class StopPlace(TypedDict):
+    node: int | None
+    op: str
+    step: int | None
+    iteration: int | None
+
+
+class State(TypedDict):
+    state: str
+    moment: str
+    can_step: bool
+    aim: str
+    is_lost: bool
+    version: int
+    stop: StopPlace | None
+    running: list[int]
+    bad: list[int]
+
+
+class NodeList(TypedDict):
+    files: list[str]
+    # The function, name, op, status, index in `files`, line and input nodes.
+    rows: list[tuple[str, str, str, str, int, int, list[int]]]
+
+
+class PathNode(TypedDict):
+    node: int
+    value: BadValue
+
+
+class ShownFinding(TypedDict):
+    kind: Kind
+    severity: Severity
+    step: int | None
+    iteration: int | None
+    worker: str | None
+    headline: str
+    text: str
+    node: int | None
+    python: PythonLine | None
+    path: list[PathNode]
+
+
+class _ShownTensor(TypedDict):
+    name: str
+    dtype: str
+    shape: Sequence[int | None] | None
+    health: Health | None
+
+
+class ShownTensor(_ShownTensor, total=False):
+    not_inspected: str | None
+    values: str
+    step: int
+    # What the page passes to the `value` route to get the elements.
+    value: str | None
+
+
+class CallTensors(TypedDict):
+    inputs: list[ShownTensor]
+    outputs: list[ShownTensor]
+    step: int | None
+
+
+ShownKernel = TypedDict(
+    "ShownKernel",
+    {"ran_as": str, "device": str, "class": str, "file": str, "merged": str, "gdb": str},
+)
+
+
+class Call(CallTensors):
+    kernel: ShownKernel | None
+    sources: list[tuple[int, int]]
+
+
+class Reduced(TypedDict, total=False):
+    block: list[int]
+    found: dict[str, int]
+    marks: list[list[int]]
+    mean: Grid
+    min: Grid
+    max: Grid
+
+
+class Slice(Reduced, total=False):
+    """A number has `text`. A curve and a map have the keys of `Reduced`."""
+
+    slice: str
+    shape: Sequence[int]
+    is_magnitude: bool
+    kind: Literal["empty", "number", "curve", "map"]
+    text: str
+
+
+class Series(TypedDict, total=False):
+    """With no calls, it has no other key."""
+
+    calls: int
+    axis: Literal["step", "call"]
+    x: list[int]
+    steps: list[int]
+    mean: list[float]
+    min: list[float]
+    max: list[float]
+    nan: list[int]
+    inf: list[int]
+
+
+class _Span(TypedDict):
+    kernel: int
+    op: str
+    name: str
+    step: int
+    start: int
+    duration: int | None
+    failed: bool
+
+
+class Span(_Span, total=False):
+    # Only for the job that is shown.
+    node: int | None
+
+
+class Lane(TypedDict):
+    worker: str
+    thread: int
+    calls: list[Span]
+
+
+class Source(TypedDict):
+    lines: list[str]
+
+
+class TablePage(TypedDict):
+    heads: list[str]
+    rows: list[tuple[str, ...]]
+    total: int
+    page: int
