@@ -16,8 +16,10 @@ class Worker:
     """Its tensors have a size and values of their own, by which its records are told apart."""
 
     def __init__(self, number, in_a_function):
-        self.size, self.value = 10_000 * number, float(number)
+        # Large, so that a watch often ends while the hook is scanning for it.
+        self.size, self.value = 1_000_000 + number, float(number)
         self.x = tf.fill([self.size], self.value)
+        self.expected = np.full(self.size, self.value**2, np.float32)
         self.step = tf.function(self._compute) if in_a_function else self._compute
         self.finished_a_round = threading.Event()
 
@@ -25,7 +27,7 @@ class Worker:
         return tf.reverse(tf.square(x), [0])
 
     def check_a_round(self):
-        assert np.array_equal(self.step(self.x), np.full(self.size, self.value**2))
+        assert np.array_equal(self.step(self.x), self.expected)
 
     def work(self, stop):
         try:
