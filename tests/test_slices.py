@@ -1,5 +1,7 @@
 """What the tab draws of a tensor, against NumPy on each block."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import tfnative_dbg as dbg
+from tfnative_dbg.debuggers.inside.tensors import Tensor
 from tfnative_dbg.ui import slices
 
 _VALUES = st.sampled_from([np.nan, np.inf, -np.inf, 0, 1, -2.5, 2.0**100])
@@ -46,3 +49,12 @@ def test_what_each_slice_shows():
     for text, problem in {":": "3 dimensions", "9": "out of bounds", "::0": "zero"}.items():
         with pytest.raises(dbg.Error, match=problem):
             slices.view(cube, text)
+
+
+@pytest.mark.parametrize(
+    "text", ["+1, 1 : 3,", "[ 1 , 1:3 ]", "[[1,, 1:3]]", "1, ..., 1:3:", f"1, -2:{10**19}"]
+)
+def test_the_tab_and_the_debuggers_take_the_same_spellings(text):
+    array = np.arange(6, dtype="int32").reshape(2, 3)
+    tensor = Tensor(lambda at, size: array.tobytes()[at - 8 :][:size], "int32", array.shape, 8)
+    assert slices.view(array, text)["mean"] == [json.loads(tensor.sliced(text))] == [[4, 5]]

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import tfnative_dbg as dbg
 from tfnative_dbg.recording import values
+from tfnative_dbg.recording.slices import parse_slice
 
 DIGITS = ROOT / "examples/digits.py"
 
@@ -220,7 +221,7 @@ def test_a_slice_is_parsed(indices):
             "" if n is None else str(n) for n in (index.start, index.stop, index.step)
         )
 
-    assert values.parse_slice(f" [{', '.join(map(spelled, indices))}] ") == tuple(indices)
+    assert parse_slice(f" [{', '.join(map(spelled, indices))}] ") == tuple(indices)
 
 
 @given(st.lists(st.lists(st.floats(width=32), max_size=6), min_size=1, max_size=4))

@@ -1,10 +1,10 @@
-"""A recording as a dump for TensorBoard's stock Debugger V2."""
+"""Exports a recording as a dump for TensorBoard's stock Debugger V2."""
 
 import contextlib
 import itertools
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +34,13 @@ _HEALTH = ("dtype", "rank", "count", "neg_inf", "pos_inf", "nan", "negative", "z
 _FULL_HEALTH = debug_event_pb2.TensorDebugMode.FULL_HEALTH
 
 
-def _tensors(part: ProcessRecording, most: int) -> Records:
-    """The first bad ones, which the ring may have lost, and then the latest."""
+def _tensors(process: ProcessRecording, most: int) -> Records:
+    """The first non-finite ones, even if the ring lost them, and the latest."""
     records = np.concatenate(
         [
-            part.kept(Type.TENSOR),
-            part.tensors[is_bad(part.tensors)][: most // 4],
-            part.tensors[-most:],
+            process.kept(Type.TENSOR),
+            process.tensors[is_bad(process.tensors)][: most // 4],
+            process.tensors[-most:],
         ]
     )
     records = records[(records["unread"] == 0) & (records["role"] == Role.OUTPUT)]
@@ -52,12 +52,12 @@ def _tensors(part: ProcessRecording, most: int) -> Records:
     return np.sort(records[firsts], order="time_ns")
 
 
-def _vector(tensor: Any) -> Any:
+def _health_proto(tensor: Any) -> Any:
     return tf.make_tensor_proto([-1.0, -1.0, *(float(tensor[key]) for key in _HEALTH)], tf.float64)
 
 
 class _Dump:
-    def __init__(self, writers: dict[str, Any]) -> None:
+    def __init__(self, writers: Mapping[str, tf.io.TFRecordWriter]) -> None:
         self._writers = writers
         self._files: dict[tuple[str, str], int] = {}
         self._frames: dict[tuple[int, int], str] = {}
@@ -66,13 +66,14 @@ class _Dump:
         event = DebugEvent(wall_time=wall_time or time.time(), **content)
         self._writers[file].write(event.SerializeToString())
 
-    def _location(self, part: ProcessRecording, node: Node) -> dict[str, Any]:
-        host = str(part.process.get("host", ""))
-        if not (line := part.graphs.source_op(node).python):
-            return {"host_name": host}
+    def _location(self, process: ProcessRecording, node: Node) -> Any:
+        """The node's CodeLocation. Writes its source file and stack frame on first use."""
+        host = str(process.process.get("host", ""))
+        if not (line := process.graphs.source_op(node).python):
+            return debug_event_pb2.CodeLocation(host_name=host)
         if (host, line.file) not in self._files:
             self._files[host, line.file] = len(self._files)
-            lines = part.sources.get(line.file, "").split("\n")
+            lines = process.sources.get(line.file, "").split("\n")
             self.write(
                 "source_files",
                 source_file={"host_name": host, "file_path": line.file, "lines": lines},
@@ -84,18 +85,18 @@ class _Dump:
                 "stack_frames",
                 stack_frame_with_id={"id": self._frames[key], "file_line_col": place},
             )
-        return {"host_name": host, "stack_frame_ids": [self._frames[key]]}
+        return debug_event_pb2.CodeLocation(host_name=host, stack_frame_ids=[self._frames[key]])
 
-    def _graphs(self, part: ProcessRecording) -> dict[int, str]:
-        """Returns the graph of each node."""
+    def _graphs(self, process: ProcessRecording) -> dict[int, str]:
+        """Writes the graphs. Returns the id of each node's graph, by the node's id."""
         graphs: dict[str, dict[str, Node]] = {}
-        for node in (node for node in part.nodes.values() if node.name and not node.eager):
+        for node in (node for node in process.nodes.values() if node.name and not node.eager):
             graphs.setdefault(node.graph, {})[node.name] = node
-        # The reader splits its keys at an underscore.
+        # Debugger V2 splits its keys at underscores, so an id must have none.
         ids = {name: str(uuid.uuid4()) for name in graphs}
         for graph, nodes in graphs.items():
             self.write("graphs", debugged_graph={"graph_id": ids[graph], "graph_name": graph})
-            # The reader takes no control input, and must know each other one.
+            # Debugger V2 rejects control inputs, and needs an op for every other input.
             inputs = {
                 name: [
                     each if ":" in each else f"{each}:0" for each in node.inputs if each[:1] != "^"
@@ -107,61 +108,53 @@ class _Dump:
             } - nodes.keys()
             for name in (*sorted(unseen), *nodes):
                 node = nodes.get(name) or Node({"name": name, "op": "Const", "graph": graph})
-                op: dict[str, Any] = {
-                    "op_type": node.op,
-                    "op_name": name,
-                    "graph_id": ids[graph],
-                    "input_names": inputs.get(name),
-                }
-                op["output_tensor_ids"] = range(max(len(node.output_dtypes), 1))
-                self.write(
-                    "graphs", graph_op_creation=op | {"code_location": self._location(part, node)}
+                op = debug_event_pb2.GraphOpCreation(
+                    op_type=node.op,
+                    op_name=name,
+                    graph_id=ids[graph],
+                    input_names=inputs.get(name),
+                    output_tensor_ids=range(max(len(node.output_dtypes), 1)),
+                    code_location=self._location(process, node),
                 )
+                self.write("graphs", graph_op_creation=op)
         return {
             number: ids[node.graph]
-            for number, node in part.nodes.items()
+            for number, node in process.nodes.items()
             if node.name and not node.eager
         }
 
-    def add(self, part: ProcessRecording, tensors: Records) -> None:
-        graphs = self._graphs(part)
+    def add(self, process: ProcessRecording, tensors: Records) -> None:
+        graphs = self._graphs(process)
         for _, of_call in itertools.groupby(tensors, lambda tensor: tensor["call"]):
             first, *_ = outputs = sorted(of_call, key=lambda tensor: int(tensor["slot"]))
             node, when = (
-                part.nodes[int(first["node"])],
-                (int(first["time_ns"]) + part.clock_offset) / 1e9,
+                process.nodes[int(first["node"])],
+                (int(first["time_ns"]) + process.clock_offset) / 1e9,
             )
             if node.eager:
-                execution = {
-                    "op_type": node.op,
-                    "num_outputs": len(outputs),
-                    "tensor_debug_mode": _FULL_HEALTH,
-                }
-                execution |= {
-                    "tensor_protos": [*map(_vector, outputs)],
-                    "code_location": self._location(part, node),
-                }
-                self.write(
-                    "execution",
-                    when,
-                    execution=execution | {"output_tensor_ids": range(len(outputs))},
+                execution = debug_event_pb2.Execution(
+                    op_type=node.op,
+                    num_outputs=len(outputs),
+                    tensor_debug_mode=_FULL_HEALTH,
+                    tensor_protos=map(_health_proto, outputs),
+                    code_location=self._location(process, node),
+                    output_tensor_ids=range(len(outputs)),
                 )
+                self.write("execution", when, execution=execution)
             for tensor in outputs if int(first["node"]) in graphs else ():
-                trace = {
-                    "tfdbg_context_id": graphs[int(first["node"])],
-                    "op_name": node.name,
-                    "device_name": node.device,
-                }
-                trace |= {
-                    "output_slot": tensor["slot"],
-                    "tensor_debug_mode": _FULL_HEALTH,
-                    "tensor_proto": _vector(tensor),
-                }
+                trace = debug_event_pb2.GraphExecutionTrace(
+                    tfdbg_context_id=graphs[int(first["node"])],
+                    op_name=node.name,
+                    device_name=node.device,
+                    output_slot=tensor["slot"],
+                    tensor_debug_mode=_FULL_HEALTH,
+                    tensor_proto=_health_proto(tensor),
+                )
                 self.write("graph_execution_traces", when, graph_execution_trace=trace)
 
 
 @contextlib.contextmanager
-def _dump(out: Path) -> Iterator[_Dump]:
+def _open_dump(out: Path) -> Iterator[_Dump]:
     if any(out.glob("tfdbg_events.*")):
         raise Error(f"{out} already holds a dump", "remove it, or choose another folder with --out")
     try:
@@ -181,15 +174,15 @@ def _dump(out: Path) -> Iterator[_Dump]:
 def export(folder: Folder, out: Path) -> int:
     """Returns how many tensors were left out."""
     left_out = 0
-    with _dump(out) as dump:
+    with _open_dump(out) as dump:
         version = {
             "tensorflow_version": tf.__version__,
             "file_version": "debug.Event:1",
             "tfdbg_run_id": "tfndbg",
         }
         dump.write("metadata", debug_metadata=version)
-        for part in folder.parts:
+        for process in folder.parts:
             most = MOST_TENSORS // len(folder.parts)
-            dump.add(part, _tensors(part, most))
-            left_out += max(len(part.tensors) - most, 0)
+            dump.add(process, _tensors(process, most))
+            left_out += max(len(process.tensors) - most, 0)
     return left_out

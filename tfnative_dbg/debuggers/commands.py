@@ -5,9 +5,8 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS, LLDB_SETTINGS
+from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS, LLDB_SETTINGS, Setup
 from tfnative_dbg.environment.toolchain import GDB, LLDB
 
 _ENTRY = Path(__file__).with_name("inside") / "tfndbg_entry.py"
@@ -17,7 +16,7 @@ SETUP = "_TFNDBG_DEBUGGER"
 
 @dataclass(frozen=True)
 class Target:
-    """One of the three."""
+    """What to debug. Exactly one field is set."""
 
     command: Sequence[str] = ()
     pid: int | None = None
@@ -28,13 +27,16 @@ def _lldb_quoted(text: object) -> str:
     return '"' + "".join("\\" + c if c in '\\"`' else c for c in str(text)) + '"'
 
 
-def gdb(target: Target, setup: dict[str, Any], commands: Sequence[str], batch: bool) -> list[str]:
-    words = [str(GDB.require()), "-quiet", *["-batch"] * batch, "-x", str(_ENTRY)]
+def gdb(target: Target, setup: Setup, commands: Sequence[str], batch: bool) -> list[str]:
+    words = [str(GDB.require()), "-quiet"]
+    if batch:
+        words.append("-batch")
+    words += ["-x", str(_ENTRY)]
     words += [word for setting in GDB_SETTINGS for word in ("-iex", f"set {setting}")]
     if target.command:
         first, last = ["run"], ["--args", *target.command]
     else:
-        # Nothing is loaded from here on, so no catchpoint reads these symbols.
+        # The libraries are loaded already, so the load catchpoint will not read their symbols.
         first = [f"sharedlibrary {setup['libraries'][0]}\\|/libc[.]so"]
         first += ["python in_gdb.read_symbols_of_stack()", "frame"] if target.core else []
         last = [
@@ -44,8 +46,10 @@ def gdb(target: Target, setup: dict[str, Any], commands: Sequence[str], batch: b
     return [*words, *(word for text in (*first, *commands) for word in ("-ex", text)), *last]
 
 
-def lldb(target: Target, _: dict[str, Any], commands: Sequence[str], batch: bool) -> list[str]:
-    words = [str(LLDB.require()), "--source-quietly", *["--batch"] * batch]
+def lldb(target: Target, _: Setup, commands: Sequence[str], batch: bool) -> list[str]:
+    words = [str(LLDB.require()), "--source-quietly"]
+    if batch:
+        words.append("--batch")
     words += [word for setting in LLDB_SETTINGS for word in ("-O", f"settings set {setting}")]
     entry = f"command script import {_lldb_quoted(_ENTRY)}"
     if target.command:
@@ -54,15 +58,17 @@ def lldb(target: Target, _: dict[str, Any], commands: Sequence[str], batch: bool
         first, last = [], ["-p", str(target.pid)]
     else:
         first, last = [], [sys.executable, "-c", str(target.core)]
-    ending = ["process detach" if target.pid else "process kill"] * (batch and not target.core)
-    # Given with -o, the commands after a signal would be dropped.
+    ending = []
+    if batch and not target.core:
+        ending = ["process detach" if target.pid else "process kill"]
+    # If each had its specific -o, lldb would drop the commands that follow a signal.
     in_turn = f"script {_IN_LLDB}.run_in_turn(lldb.debugger, {[*first, *commands, *ending]!a})"
     return [*words, "-o", entry, "-o", in_turn, *last]
 
 
-def launch_json(debugger: str, target: Target, setup: dict[str, Any]) -> dict[str, Any]:
+def launch_json(debugger: str, target: Target, setup: Setup) -> dict[str, object]:
     """For the C/C++ extension with gdb, and for CodeLLDB with lldb."""
-    give_setup = f"import os; os.environ[{SETUP!r}] = {json.dumps(setup)!r}"
+    set_setup = f"import os; os.environ[{SETUP!r}] = {json.dumps(setup)!r}"
     shared = {
         "name": f"tfndbg {debugger}",
         "request": "launch",
@@ -71,23 +77,23 @@ def launch_json(debugger: str, target: Target, setup: dict[str, Any]) -> dict[st
         "cwd": str(Path.cwd()),
     }
     if debugger == "lldb":
-        own: dict[str, Any] = {
+        specific: dict[str, object] = {
             "type": "lldb",
             "env": setup["variables"],
             "initCommands": [f"settings set {setting}" for setting in LLDB_SETTINGS],
             "preRunCommands": [
-                f"script {give_setup}",
+                f"script {set_setup}",
                 f"command script import {_lldb_quoted(_ENTRY)}",
             ],
         }
     else:
-        own = {
+        specific = {
             "type": "cppdbg",
             "MIMode": "gdb",
             "miDebuggerPath": str(GDB.require()),
             "setupCommands": [
                 {"text": text}
-                for text in ("-enable-pretty-printing", f"python {give_setup}", f"source {_ENTRY}")
+                for text in ("-enable-pretty-printing", f"python {set_setup}", f"source {_ENTRY}")
             ],
         }
-    return {"version": "0.2.0", "configurations": [shared | own]}
+    return {"version": "0.2.0", "configurations": [shared | specific]}

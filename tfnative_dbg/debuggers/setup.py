@@ -1,26 +1,26 @@
-"""What a debugger is told. As a module it prints that, for the ops that it is given."""
+"""Builds a debugger's Setup. Run as a module, it prints the JSON for the ops in its arguments."""
 
 import json
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from tfnative_dbg.builder.library import HOOKS
+from tfnative_dbg.debuggers.inside.settings import Setup
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.kernels.choice import Choice
 from tfnative_dbg.launch.parent import Plan, make_plan
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.options import Options, ops_that_run_for
 
-# A small recording, for the breakpoints that the hook serves.
+# break-node and break-nan need a watch, but only a small recording.
 WATCH = Options("check", max_mb=8)
 # Where a script's own dbg.swap() keeps what it builds.
 CACHED_BUILDS = "/builds/[^/]*/[^/]*[.]so$"
 
 
-def setup(plan: Plan, stops: Sequence[str] = (), commands: Sequence[str] = ()) -> dict[str, Any]:
-    """A stop is an op, or FILE:LINE. `commands` are lines for `tf`, before the program starts."""
+def setup(plan: Plan, stops: Sequence[str] = (), commands: Sequence[str] = ()) -> Setup:
+    """A stop is an op, or FILE:LINE. `commands` are run by `tf` before the program starts."""
     names = [library.path.name for library in plan.libraries]
     patterns = ["/" + re.sub(r"\W", ".", name, flags=re.ASCII) + "$" for name in (*names, HOOKS)]
     return {

@@ -1,6 +1,5 @@
 """The whole tensors that a debug server has stored."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.recording.layout import COUNTS, MOMENTS
+from tfnative_dbg.recording.slices import parse_slice as parse_slice
 
 FOLDER = "values"
-_INDEX = re.compile(
-    r"\.\.\.|[+-]?\d{1,18}|([+-]?\d{1,18})?:([+-]?\d{1,18})?(:([+-]?\d{1,18})?)?", re.ASCII
-)
-_BLOCK = 1 << 20
+_BLOCK_ELEMENTS = 1 << 20
 
 
-def path_of(part: Path, call: int, role: int, slot: int) -> Path:
-    return part / FOLDER / f"{int(call)}-{int(role)}-{int(slot)}.npy"
+def path_of(folder: Path, call: int, role: int, slot: int) -> Path:
+    return folder / FOLDER / f"{int(call)}-{int(role)}-{int(slot)}.npy"
 
 
 def keys_of(tensors: NDArray[Any]) -> list[tuple[int, int, int]]:
@@ -27,7 +25,7 @@ def keys_of(tensors: NDArray[Any]) -> list[tuple[int, int, int]]:
 
 
 def load(path: Path) -> NDArray[Any]:
-    """Mapped, so that a slice of a large one reads little. A bfloat16 stays two bytes."""
+    """Memory-mapped, so that slicing a large tensor reads little. bfloat16 is not widened."""
     try:
         array: NDArray[Any] = np.load(path, "r", allow_pickle=False)
     except (ValueError, EOFError) as error:
@@ -36,7 +34,7 @@ def load(path: Path) -> NDArray[Any]:
 
 
 def widened(array: Any) -> NDArray[Any]:
-    """NumPy has no bfloat16."""
+    """Converts bfloat16, which NumPy lacks, to float32. Other dtypes are unchanged."""
     values = np.asarray(array)
     if values.dtype.kind != "V":
         return values
@@ -44,29 +42,13 @@ def widened(array: Any) -> NDArray[Any]:
 
 
 def as_floats(array: NDArray[Any]) -> NDArray[Any]:
-    """A complex number counts by its magnitude."""
+    """As float64. A complex number is replaced by its magnitude."""
     return (np.abs(array) if array.dtype.kind == "c" else widened(array)).astype(np.float64)
 
 
-def parse_slice(text: str) -> tuple[Any, ...]:
-    """Integers, slices and an ellipsis, as in [0, ::2, ...]."""
-    bare = re.sub(r"\s*([][,:])\s*", r"\1", text.strip()).removeprefix("[").removesuffix("]")
-    indices: list[Any] = []
-    for word in bare.removesuffix(",").split(",") if bare else ():
-        if not _INDEX.fullmatch(word):
-            raise Error(
-                f"{word!r} is no integer, slice or ellipsis", "write it as in [0, ::2, ...]"
-            )
-        numbers = [] if word == "..." else [int(n) if n else None for n in word.split(":")]
-        indices.append(slice(*numbers) if numbers[1:] else numbers[0] if numbers else ...)
-    return tuple(indices)
-
-
-def health_of(blocks: Iterable[NDArray[Any]]) -> dict[str, Any]:
-    """For a server, which need not have a compiler to build the native scan."""
-    health = dict.fromkeys(
-        ("count", "nan", "neg_inf", "negative", "zero", "positive", "pos_inf"), 0
-    )
+def health_of(blocks: Iterable[NDArray[Any]]) -> dict[str, float]:
+    """The native scan's counts and moments, in NumPy, since a server may have no compiler."""
+    health: dict[str, float] = dict.fromkeys(COUNTS, 0)
     low, high, mean, squares, seen = np.inf, -np.inf, 0.0, 0.0, 0
     for block in blocks:
         values = as_floats(block)
@@ -89,13 +71,13 @@ def health_of(blocks: Iterable[NDArray[Any]]) -> dict[str, Any]:
             mean, seen = mean + gap * share, seen + finite.size
             low, high = min(low, finite.min()), max(high, finite.max())
     moments = (low, high, mean, squares / seen) if seen else (np.inf, -np.inf, np.nan, np.nan)
-    return health | dict(zip(("min", "max", "mean", "variance"), map(float, moments), strict=True))
+    return health | dict(zip(MOMENTS, map(float, moments), strict=True))
 
 
 def blocks_in_file(path: Path) -> Iterable[NDArray[Any]]:
-    """Read and not mapped, so that the process never holds more than one."""
+    """Reads a .npy file block by block. Mapping it would make all of it resident."""
     with path.open("rb") as file:
         np.lib.format.read_magic(file)
         dtype = np.lib.format.read_array_header_1_0(file)[2]
-        while data := file.read(_BLOCK * dtype.itemsize):
+        while data := file.read(_BLOCK_ELEMENTS * dtype.itemsize):
             yield np.frombuffer(data, dtype)

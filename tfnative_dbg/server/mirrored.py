@@ -1,13 +1,12 @@
-"""A job that our own sender mirrors."""
+"""A worker whose recording files our own sender mirrors to this server."""
 
 import dataclasses
 import json
 import os
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from tfnative_dbg.stream.stop_conditions import NO_NAME
 from tfnative_dbg.stream.wire import Piece
 
 _LONGEST_WAIT_SECONDS = 0.5
+_VALUE_POLL_SECONDS = 0.005
 _MOST_FILES = 10_000
 _LARGEST_JSON = 16 << 20
 
@@ -27,17 +27,19 @@ class MirroredWorker(Worker):
     def __init__(self, folder: Path, pause: bool, max_bytes: int) -> None:
         super().__init__(folder, pause, max_bytes)
         self._session = uuid.uuid4().hex
-        self._wanted = self._told_wanted = 0
+        # Bit masks of the stop's tensors whose values we want.
+        self._requested = self._requested_in_last_reply = 0
         self._sizes: dict[Path, int] = {}
         self._arriving: Path | None = None
         self._stopped_in: tuple[object, ...] = ()
 
-    def _ask_for(self, stop: Stop, index: int) -> None:
+    def _request_value(self, stop: Stop, index: int) -> None:
         with self._changed:
-            self._wanted |= (self._stop is stop) << index
+            if self._stop is stop:
+                self._requested |= 1 << index
             self._changed.notify_all()
 
-    def _check(self, piece: Piece, path: Path) -> None:
+    def _check_size(self, piece: Piece, path: Path) -> None:
         size = max(piece.offset + len(piece.data), piece.total)
         if piece.file != wire.VALUE and size > self._sizes.get(path, -1):
             self._sizes[path] = size
@@ -50,7 +52,7 @@ class MirroredWorker(Worker):
 
     def _write(self, piece: Piece) -> None:
         path = self._folder / wire.FILES[piece.file].format(*piece.numbers)
-        self._check(piece, path)
+        self._check_size(piece, path)
         if piece.file in (wire.TABLE, wire.EVENTS):
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_CLOEXEC, 0o666)
             with open(descriptor, "wb", 0):
@@ -76,29 +78,31 @@ class MirroredWorker(Worker):
 
     def _note_stop(self, packed: str | None) -> None:
         if not packed:
-            self._stop, self._wanted = None, 0
+            self._stop, self._requested = None, 0
         elif self._stop is None:
             data, size = bytes.fromhex(packed), RECORDS[Type.CALL].itemsize
             key = np.frombuffer(data[:size], RECORDS[Type.CALL])
-            self._wanted = 0
-            if not self._is_meant(key):
-                self._give(dataclasses.replace(self._order, steps=0))
+            self._requested = 0
+            if not self._matches_filter(key):
+                self._give(dataclasses.replace(self._condition, steps=0))
                 return
             stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
             if logarithms := self._overtaken_logarithms(stop):
-                self._give(dataclasses.replace(self._order, patterns=[NO_NAME], nodes=logarithms))
+                self._give(
+                    dataclasses.replace(self._condition, patterns=[NO_NAME], nodes=logarithms)
+                )
             else:
                 self._stop, self._stopped_in = stop, (stop.function, stop.step)
 
     def _overtaken_logarithms(self, stop: Stop) -> list[int]:
         """The gradient's 1/x needs no log(x), and may run first. Of a zero, both are infinite."""
-        order, health = self._order, stop.inputs and stop.inputs[0].health
+        order, health = self._condition, stop.inputs and stop.inputs[0].health
         is_first = order.measure in ("inf", "nonfinite") and not order.patterns
         is_first &= self._stopped_in != (stop.function, stop.step)
         if not (is_first and stop.gradient_of == "Log" and health and health.zero):
             return []
         with self._reading:
-            nodes = self._part().nodes
+            nodes = self._recording().nodes
             gradient = nodes[int(stop._key["node"][0])]
             wanted = "Log", gradient.graph, gradient.inputs[:1]
             return [
@@ -107,11 +111,11 @@ class MirroredWorker(Worker):
                 if (node.op, node.graph, node.inputs[:1]) == wanted and not node.eager
             ]
 
-    def exchange(self, header: Mapping[str, Any], pieces: Sequence[Piece]) -> bytes:
-        """Raises ValueError, or OverflowError for what is too large."""
+    def exchange(self, header: wire.Header, pieces: Sequence[Piece]) -> bytes:
+        """Stores the pieces, and returns the reply. Raises ValueError, or OverflowError."""
         if header["session"] not in (None, self._session):
             raise ValueError("this server has restarted, and needs everything again")
-        self._heard, self._closed = time.monotonic(), False
+        self._last_heard, self._closed = time.monotonic(), False
         with self._changed:
             for piece in pieces:
                 self._write(piece)
@@ -121,23 +125,30 @@ class MirroredWorker(Worker):
                 self._note_stop(header["stop"])
             self._changed.notify_all()
             if stop := self._stop:
-                # While a value is on its way, the sender must get to look for it soon.
-                seconds = (
-                    0.005
-                    if self._awaits_value(stop)
-                    else _LONGEST_WAIT_SECONDS * ("stop" in header)
-                )
+                # Delay the reply until there is news, unless the sender has more to send.
+                seconds = 0.0
+                if self._awaits_value(stop):
+                    seconds = _VALUE_POLL_SECONDS
+                elif "stop" in header:
+                    seconds = _LONGEST_WAIT_SECONDS
                 self._changed.wait_for(
-                    lambda: self._stop is not stop or self._wanted != self._told_wanted, seconds
+                    lambda: (
+                        self._stop is not stop or self._requested != self._requested_in_last_reply
+                    ),
+                    seconds,
                 )
-            self._told_wanted = self._wanted if self._stop else 0
-            reply = {"session": self._session, "number": self._number, "wanted": self._told_wanted}
-            reply["order"] = self._order.sent()
+            self._requested_in_last_reply = self._requested if self._stop else 0
+            reply: wire.Reply = {
+                "session": self._session,
+                "number": self._number,
+                "wanted": self._requested_in_last_reply,
+                "order": self._condition.to_json(),
+            }
         if header.get("closing"):
             self._close()
         return json.dumps(reply).encode()
 
     def _awaits_value(self, stop: Stop) -> bool:
         keys = values.keys_of(stop._tensors)
-        wanted = (key for index, key in enumerate(keys) if self._wanted >> index & 1)
+        wanted = (key for index, key in enumerate(keys) if self._requested >> index & 1)
         return not all(values.path_of(self._folder, *key).exists() for key in wanted)

@@ -68,13 +68,13 @@ class Server(Recording):
             else:
                 self.port = self._grpc.add_insecure_port(f"{place}:{port}")
         except RuntimeError as error:
-            why = "the port may be in use" + ", or the certificate may not match its key" * bool(
-                tls
-            )
+            why = "the port may be in use"
+            if tls:
+                why += ", or the certificate may not match its key"
             raise Error(
                 f"cannot serve on {place}:{port}: {why}", "choose another port, or 0"
             ) from error
-        self.address = f"{'grpcs://' * bool(tls)}{place}:{self.port}"
+        self.address = f"grpcs://{place}:{self.port}" if tls else f"{place}:{self.port}"
 
         super().__init__(folder_of(self, out, "tfndbg-served-"))
         metadata.create(self.path, {"served": True}, join=True)
@@ -84,17 +84,17 @@ class Server(Recording):
         self._service.add_to(self._grpc)
         self._handed_out = 0
         self._grpc.start()
-        # Before the pool's own hook, which would wait for the open streams.
+        # Runs before the thread pool's exit hook, which would wait for the open streams.
         threading._register_atexit(self.stop)  # type: ignore[attr-defined]
 
     @property
     def workers(self) -> list[Worker]:
-        """In the order in which they came."""
+        """In the order in which they connected."""
         with self._service.changed:
             return list(self._service.workers.values())
 
     def wait_for_worker(self, timeout: float | None = None) -> Worker:
-        """The first that this has not yet returned."""
+        """Returns each worker once, in the order in which they connected."""
         with self._service.changed:
             if not self._service.changed.wait_for(
                 lambda: self.workers[self._handed_out :], timeout
@@ -104,7 +104,7 @@ class Server(Recording):
             return self.workers[self._handed_out - 1]
 
     def stop(self) -> None:
-        """Paused jobs run on."""
+        """Stops serving. Paused jobs are resumed."""
         for worker in self.workers:
             worker.resume()
         self._grpc.stop(0.2).wait()

@@ -5,7 +5,7 @@ import hmac
 import re
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -28,7 +28,7 @@ from tfnative_dbg.server.worker import Worker
 from tfnative_dbg.stream import wire
 
 MOST_WORKERS = 64
-# What a report needs of the client's own recording.json, and of which type it is.
+# The keys of a client's recording.json that a report needs, and their types.
 _SETTINGS = {
     "allow": list,
     "command": list,
@@ -45,7 +45,7 @@ def _host(context: Any) -> str:
 
 
 class Service:
-    """With `runs`, each job gets a new recording in that folder, and not a part in `folder`."""
+    """With `runs`, each job gets its own recording in that folder. Otherwise all share `folder`."""
 
     def __init__(
         self, folder: Path, pause: bool, max_bytes: int, bearer: str | None, runs: Path | None
@@ -80,7 +80,7 @@ class Service:
         context.abort(code, printable(reason)[:500])
 
     def _recording_for(self, script: list[str]) -> Path:
-        """Those that run one script at one time are the workers of one job."""
+        """Processes that run the same script at the same time share a recording."""
         if not self._runs:
             return self._folder
         for each in self.workers.values():
@@ -90,7 +90,7 @@ class Service:
         return folder
 
     def _worker(self, identity: str, script: list[str], make: Callable[[Path], Worker]) -> Any:
-        """The folder's name is made here, and is the same after a restart."""
+        """Finds or creates a worker. Its folder's name is a hash, and so survives a restart."""
         name = f"process-{digest(identity)[:8]}"
         with self.changed:
             if name not in self.workers:
@@ -101,8 +101,8 @@ class Service:
                 self.changed.notify_all()
             return self.workers[name]
 
-    def _adopt(self, worker: Worker, theirs: dict[str, Any]) -> None:
-        """The first client's settings stand for all, and the first failure says how it ended."""
+    def _merge_metadata(self, worker: Worker, theirs: Mapping[str, Any]) -> None:
+        """Merges a client's recording.json. The first settings and the first failure are kept."""
         with self.changed:
             ours = metadata.read(folder := worker._folder.parent)
             new = {
@@ -134,17 +134,17 @@ class Service:
                 header["id"], script, lambda path: MirroredWorker(path, pause, self._max_bytes)
             )
             if "recording" in header:
-                self._adopt(worker, dict(header["recording"]))
+                self._merge_metadata(worker, dict(header["recording"]))
             reply: bytes = worker.exchange(header, pieces)
             return reply
 
     def _stock_worker(self, host: str, gates: set[Gate]) -> StockWorker:
         def make(path: Path) -> Worker:
-            part = StockRecorder(path, self._max_bytes, host, self._tracebacks)
-            return StockWorker(part, self._pause, self._max_bytes, gates)
+            recorder = StockRecorder(path, self._max_bytes, host, self._tracebacks)
+            return StockWorker(recorder, self._pause, self._max_bytes, gates)
 
         worker: StockWorker = self._worker(uuid.uuid4().hex, [], make)
-        self._adopt(worker, {"level": "full"})
+        self._merge_metadata(worker, {"level": "full"})
         return worker
 
     def SendEvents(self, events: Iterator[Any], context: Any) -> Iterator[Any]:

@@ -42,14 +42,14 @@ class Tensor(Row):
     _fetch: Callable[[], Path]
 
     def value(self) -> NDArray[Any]:
-        """Fetched from the job at the first call, which must come before it goes on."""
+        """The first call fetches the value from the job, which must still be paused here."""
         if self["not_inspected"]:
             raise Error(f"{self['name']} has no value here: {self['not_inspected']}")
         return values.widened(values.load(self._fetch()))
 
 
 class Stop(Row):
-    """Just after a kernel."""
+    """Where a job is paused: just after a kernel."""
 
     _key: Records
     _tensors: Records
@@ -69,21 +69,22 @@ class Stop(Row):
 
 
 class Worker:
-    """Each way of going on returns the next stop, or None once the job has ended.
+    """One process of a job. Stepping methods return the next stop, or None once it has ended.
 
-    After `timeout` seconds it raises TimeoutError, and its order stays in force.
+    After `timeout` seconds they raise TimeoutError, and the stop condition stays in force.
     """
 
     def __init__(self, folder: Path, pause: bool, max_bytes: int) -> None:
         (folder / values.FOLDER).mkdir(parents=True, exist_ok=True)
         self.name, self._folder, self._max_bytes = folder.name, folder, max_bytes
         self._changed = threading.Condition()
-        self._order, self._number = StopCondition(stops=pause), 1
+        # The stop condition in force, and its number, which rises with each new one.
+        self._condition, self._number = StopCondition(stops=pause), 1
         self._stop: Stop | None = None
         self._script: list[str] = []
-        self._closed, self._heard = False, time.monotonic()
+        self._closed, self._last_heard = False, time.monotonic()
         self._reading = threading.RLock()
-        self._known: ProcessRecording | None = None
+        self._cached_recording: ProcessRecording | None = None
         self._values: deque[tuple[Path, int]] = deque()
         self._value_bytes = 0
 
@@ -102,25 +103,29 @@ class Worker:
         return self.wait(timeout) if self._stop else self.step(timeout)
 
     def step(self, timeout: float | None = None) -> Stop | None:
-        return self._go(StopCondition(stops=True), timeout)
+        return self._run_until(StopCondition(stops=True), timeout)
 
     def continue_to(self, node: str, timeout: float | None = None) -> Stop | None:
-        return self._go(self._at(node, StopCondition(stops=True)), timeout)
+        return self._run_until(self._at(node, StopCondition(stops=True)), timeout)
 
     def continue_steps(self, count: int, timeout: float | None = None) -> Stop | None:
-        return self._go(stop_conditions.over_steps(count), timeout)
+        return self._run_until(stop_conditions.over_steps(count), timeout)
 
     def continue_until(
         self, condition: str, node: str | None = None, timeout: float | None = None
     ) -> Stop | None:
-        order = stop_conditions.condition(condition)
-        return self._go(order if node is None else self._at(node, order), timeout)
+        parsed = stop_conditions.parse(condition)
+        return self._run_until(parsed if node is None else self._at(node, parsed), timeout)
 
     def resume(self) -> None:
         self._give(StopCondition())
 
+    @property
+    def _order(self) -> StopCondition:
+        return self._condition
+
     def _has_ended(self) -> bool:
-        return self._closed or time.monotonic() - self._heard > _SECONDS_OF_SILENCE
+        return self._closed or time.monotonic() - self._last_heard > _SECONDS_OF_SILENCE
 
     def _wait_until(self, done: Callable[[], object], timeout: float | None) -> None:
         end = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -130,50 +135,50 @@ class Worker:
                     raise TimeoutError(f"{self.name} is still running after {timeout} s")
                 self._changed.wait(min(left, _POLL_SECONDS))
 
-    def _give(self, order: StopCondition) -> None:
+    def _give(self, condition: StopCondition) -> None:
         with self._changed:
-            self._order, self._number, self._stop = order, self._number + 1, None
+            self._condition, self._number, self._stop = condition, self._number + 1, None
             self._changed.notify_all()
 
-    def _go(self, order: StopCondition, timeout: float | None) -> Stop | None:
-        self._give(order)
+    def _run_until(self, condition: StopCondition, timeout: float | None) -> Stop | None:
+        self._give(condition)
         return self.wait(timeout)
 
-    def _part(self) -> ProcessRecording:
-        """The caller holds `_reading`."""
-        if self._known is None or self._known.journal.header is None:
-            self._known = ProcessRecording(self._folder)
-        self._known.read_journal()
-        return self._known
+    def _recording(self) -> ProcessRecording:
+        """The recording so far. The caller must hold `_reading`."""
+        if self._cached_recording is None or self._cached_recording.journal.header is None:
+            self._cached_recording = ProcessRecording(self._folder)
+        self._cached_recording.read_journal()
+        return self._cached_recording
 
-    def _at(self, pattern: str, order: StopCondition) -> StopCondition:
+    def _at(self, pattern: str, condition: StopCondition) -> StopCondition:
         with self._reading:
-            return breakpoints.order_to(self._part(), order, pattern)
+            return breakpoints.at_pattern(self._recording(), condition, pattern)
 
-    def _is_meant(self, key: Records) -> bool:
-        if not (wanted := self._order.wanted):
+    def _matches_filter(self, key: Records) -> bool:
+        if not (wanted := self._condition.wanted):
             return True
         with self._reading:
-            node = (part := self._part()).nodes[int(key["node"][0])]
-            return wanted(node, part.graphs.source_op(node))
+            node = (process := self._recording()).nodes[int(key["node"][0])]
+            return wanted(node, process.graphs.source_op(node))
 
     def _fetch(self, stop: Stop, index: int) -> Path:
         path = values.path_of(self._folder, *values.keys_of(stop._tensors)[index])
         if not path.exists():
-            self._ask_for(stop, index)
+            self._request_value(stop, index)
             self._wait_until(lambda: path.exists() or self._stop is not stop, None)
         if not path.exists():
             raise Error("the job has gone on, and the value with it", "read it while it is paused")
         return path
 
-    def _ask_for(self, stop: Stop, index: int) -> None:
+    def _request_value(self, stop: Stop, index: int) -> None:
         raise NotImplementedError
 
     def _describe(self, key: Records, tensors: Records) -> Stop:
         with self._reading:
-            part = self._part()
-            where = Row(at_key(part, key))
-            listed = Row(tensors_of(part, tensors, part.nodes[int(key["node"][0])]))
+            process = self._recording()
+            where = Row(at_key(process, key))
+            listed = Row(tensors_of(process, tensors, process.nodes[int(key["node"][0])]))
         stop = Stop({name: where[name] for name in _WHERE}, inputs=[], outputs=[])
         stop._key, stop._tensors = key, tensors
         for index, role in enumerate(tensors["role"]):
@@ -185,7 +190,7 @@ class Worker:
         return stop
 
     def _keep_value(self, path: Path) -> None:
-        """The oldest give way."""
+        """Counts a stored value against the size limit, and deletes the oldest ones beyond it."""
         self._values.append((path, size := path.stat().st_size))
         self._value_bytes += size
         while self._values[0][0] != path and (

@@ -53,7 +53,7 @@ def bearer() -> str | None:
 
 
 def authority() -> bytes | None:
-    """None for the system's own."""
+    """The CA certificate to trust, or None for the system's."""
     return read_pem(os.environ[TLS_CA]) if os.environ.get(TLS_CA) else None
 
 
@@ -69,6 +69,6 @@ def connect(address: str) -> tuple[Any, list[tuple[str, str]]]:
         channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(authority()), options)
     else:
         channel = grpc.insecure_channel(target, options)
-    # The token never crosses a network in the clear.
+    # Never send the token unencrypted beyond loopback.
     is_private = scheme == "grpcs" or is_loopback(place.rpartition(":")[0])
     return channel, [("authorization", token)] if is_private and (token := bearer()) else []

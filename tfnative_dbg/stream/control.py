@@ -1,4 +1,7 @@
-"""The sender's side of native/hook/stepping/control.h, and of the spool beside it."""
+"""The sender's side of the memory that it shares with the job: native/hook/stepping/control.h.
+
+The same folder is the spool, in which whole tensors wait as .npy files until they are sent.
+"""
 
 import ctypes
 import mmap
@@ -49,20 +52,20 @@ class Control:
         self._folder, self._lock = folder, threading.Lock()
         with (folder / "control").open("r+b") as file:
             self.shared = _Control.from_buffer(mmap.mmap(file.fileno(), ctypes.sizeof(_Control)))
-        # For each file in the spool, the links that are done with it.
+        # For each file in the spool, the links that have sent or dropped it.
         self._taken: dict[str, set[str]] = {}
 
     def beat(self) -> None:
         self.shared.heartbeat_ns = time.monotonic_ns()
 
-    def put(self, order: StopCondition) -> int:
-        """Returns the order's serial."""
-        patterns = b"".join(each.encode(errors="replace") + b"\0" for each in order.patterns)
+    def put(self, condition: StopCondition) -> int:
+        """Puts a stop condition in force, and returns its serial number."""
+        patterns = b"".join(each.encode(errors="replace") + b"\0" for each in condition.patterns)
         packed = _StopCondition(
-            order.stops, order.steps, MEASURES.index(order.measure), order.above
+            condition.stops, condition.steps, MEASURES.index(condition.measure), condition.above
         )
-        packed.bound = order.bound
-        nodes, patterns = order.nodes[: MOST_NODES - 1], patterns[: PATTERN_BYTES - 2]
+        packed.bound = condition.bound
+        nodes, patterns = condition.nodes[: MOST_NODES - 1], patterns[: PATTERN_BYTES - 2]
         packed.nodes[: len(nodes)], packed.patterns[: len(patterns)] = nodes, patterns
         with self._lock:
             serial: int = self.shared.serial + 1
@@ -72,18 +75,19 @@ class Control:
         return serial
 
     def stop(self) -> bytes | None:
-        """The call record and the tensor records of where the job stands for the latest order."""
+        """The stop's call and tensor records, if the job is paused on the latest condition."""
         with self._lock:
             if not 0 < self.shared.stopped_serial == self.shared.serial:
                 return None
             return bytes(self.shared.records)[: _CALL + self.shared.tensor_count * _TENSOR]
 
-    def want(self, tensors: int) -> None:
+    def request_values(self, tensors: int) -> None:
+        """Asks the paused job to spool these tensors of its stop, given as a bit mask."""
         with self._lock:
             self.shared.wanted |= tensors
 
     def spooled(self, link: str) -> list[Spooled]:
-        """What that link has yet to take, oldest first."""
+        """The files that this link has yet to send, oldest first."""
         with self._lock:
             names = [name for name in os.listdir(self._folder) if name.endswith(".npy")]
             new = [name for name in names if link not in self._taken.get(name, ())]
@@ -91,6 +95,7 @@ class Control:
         return [Spooled(self._folder / name, numbers[1:]) for numbers, name in numbered]
 
     def take(self, file: Spooled, link: str, links: int) -> None:
+        """Marks the file as done for this link, and deletes it once all links are done."""
         with self._lock:
             takers = self._taken.setdefault(file.path.name, set())
             takers.add(link)

@@ -1,4 +1,4 @@
-"""A part's records as the events of tensorflow.EventListener, for a server that is not ours."""
+"""Sends records as events of tensorflow.EventListener, for a server that is not ours."""
 
 import itertools
 import json
@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.util.event_pb2 import Event
 
 from tfnative_dbg.recording.layout import COUNTS, MOMENTS, Role, Type
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.values import keys_of
 from tfnative_dbg.stream.control import Spooled
+from tfnative_dbg.stream.status import LinkStatus
 
 _CHUNK_BYTES = 4_096_000
-# In one round. Older ones are dropped, so that a slow server sees the present.
+# Per round. Older ones are dropped, so that a slow server sees the present.
 _MOST_RECORDS = 5000
-_SECONDS, _BYTES_A_SECOND = 10, 5e6
+_TIMEOUT_SECONDS, _SLOWEST_BYTES_PER_SECOND = 10, 5e6
 
 
 def _chunks(data: Any) -> list[Any]:
@@ -28,18 +30,22 @@ def _chunks(data: Any) -> list[Any]:
 
 
 class EventSender:
-    def __init__(self, part: Path, status: dict[str, Any]) -> None:
-        self._part, self._status = ProcessRecording(part), status
-        self._described = 0
+    def __init__(self, folder: Path, status: LinkStatus) -> None:
+        self._process, self._status = ProcessRecording(folder), status
+        self._nodes_sent = 0
+        # The previous round's tensor records, by call, role and slot.
         self._earlier: dict[Any, Any] = {}
 
     def _graphs(self) -> Iterator[Any]:
-        """The kernels that have run, once there are new ones."""
-        graphs: dict[str, dict[str, Any]] = defaultdict(dict)
-        for node in self._part.nodes.values() if len(self._part.nodes) > self._described else ():
-            described = {"name": node.name, "op": node.ran_as, "input": node.inputs}
-            graphs[node.device][node.name] = described | {"device": node.device}
-        self._described = len(self._part.nodes)
+        """A graph of all the kernels that have run, if any are new since the last one."""
+        graphs: dict[str, dict[str, NodeDef]] = defaultdict(dict)
+        for node in (
+            self._process.nodes.values() if len(self._process.nodes) > self._nodes_sent else ()
+        ):
+            graphs[node.device][node.name] = NodeDef(
+                name=node.name, op=node.ran_as, input=node.inputs, device=node.device
+            )
+        self._nodes_sent = len(self._process.nodes)
         for device, nodes in graphs.items():
             chunks = _chunks(data := GraphDef(node=nodes.values()).SerializeToString())
             for index, chunk in enumerate(chunks):
@@ -49,10 +55,10 @@ class EventSender:
                 yield Event(graph_def=head.encode() + chunk)
 
     def _tensor(self, record: Any, debug_op: str, dtype: int, array: Any) -> Iterator[Any]:
-        node, slot = self._part.nodes[int(record["node"])], int(record["slot"])
+        node, slot = self._process.nodes[int(record["node"])], int(record["slot"])
         chunks = _chunks(array.reshape(-1).view(np.uint8))
         for index, chunk in enumerate(chunks):
-            event = Event(wall_time=(int(record["time_ns"]) + self._part.clock_offset) // 1000)
+            event = Event(wall_time=(int(record["time_ns"]) + self._process.clock_offset) // 1000)
             value = event.summary.value.add(
                 tag=node.name, node_name=f"{node.name}:{slot}:{debug_op}"
             )
@@ -67,9 +73,9 @@ class EventSender:
             yield event
 
     def _events(self, tensors: list[tuple[Any, Spooled | None]]) -> Iterator[Any]:
-        """The stock server takes one run's metadata in a stream."""
+        """The events of one run. The stock server accepts only one run per stream."""
         step = int(tensors[0][0]["step"])
-        run: dict[str, Any] = {
+        run: dict[str, object] = {
             "global_step": -1,
             "session_run_index": step,
             "executor_step_index": step,
@@ -89,8 +95,8 @@ class EventSender:
     def send(
         self, channel: Any, credentials: Any, files: list[Spooled], take: Callable[[Spooled], None]
     ) -> None:
-        records = self._part.ring.new_records(Type.TENSOR)
-        self._part.read_journal()
+        records = self._process.ring.new_records(Type.TENSOR)
+        self._process.read_journal()
         records = records[(records["unread"] == 0) & (records["role"] == Role.OUTPUT)]
         kept = records[-_MOST_RECORDS:]
         # A value is spooled just after its record, which an earlier round may have read.
@@ -110,7 +116,7 @@ class EventSender:
         ):
             of_run = list(run)
             size = sum(file.path.stat().st_size for _, file in of_run if file)
-            timeout = _SECONDS + size / _BYTES_A_SECOND
+            timeout = _TIMEOUT_SECONDS + size / _SLOWEST_BYTES_PER_SECOND
             list(stream(self._events(of_run), timeout=timeout, metadata=credentials))
             self._status["dropped_records"] -= sum(file is None for _, file in of_run)
         for file in files:

@@ -1,4 +1,4 @@
-"""What has changed in a part's files since a server last had them."""
+"""Finds what has changed in a process's recording files since they were last sent."""
 
 import contextlib
 import mmap
@@ -32,19 +32,19 @@ def whole_file(path: Path, file: int, numbers: Sequence[int] = ()) -> Iterator[P
 
 
 class Mirror:
-    def __init__(self, part: Path) -> None:
-        self._part = part
-        self._table, self._ring_header = b"", b""
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._journal, self._ring_header = b"", b""
         self._sequences = np.zeros(0, np.uint64)
-        # Of each block that may still gain records, the bytes that were sent.
+        # Bytes sent so far, for each ring block that may still gain records.
         self._open: dict[int, int] = {}
         self._versions: dict[Path, tuple[int, int]] = {}
         self.caught_up = False
 
-    def _table_pieces(self) -> list[Piece]:
-        """From the end, so that a record's commit word lands after its body."""
-        old, new = self._table, (self._part / "table.bin").read_bytes()
-        self._table = new
+    def _journal_pieces(self) -> list[Piece]:
+        """The changed pages, last first, so that a record's commit word arrives after its body."""
+        old, new = self._journal, (self._folder / "table.bin").read_bytes()
+        self._journal = new
         starts = range(0, len(new), _PAGE)[::-1] if new != old else ()
         pages = ((start, new[start : start + _PAGE]) for start in starts)
         return [
@@ -85,7 +85,7 @@ class Mirror:
                 continue
             gained, is_full = committed_bytes(ring[start + sent : start + size], int(entry["type"]))
             data = ring[start + sent : start + sent + gained]
-            # The writer has reused the block meanwhile, and counted what was in it.
+            # The writer has reused the block meanwhile, and counted its records as dropped.
             if ring[at : at + entry_bytes] != entry.tobytes():
                 continue
             if index in fresh:
@@ -101,18 +101,18 @@ class Mirror:
 
     def _small_files(self) -> Iterator[tuple[Path, int, list[int]]]:
         for file in range(wire.INPUT + 1, len(wire.FILES)):
-            yield self._part / wire.FILES[file], file, []
-        for path in self._part.glob("call-*/*.pb"):
+            yield self._folder / wire.FILES[file], file, []
+        for path in self._folder.glob("call-*/*.pb"):
             numbers = [
                 int(n) for name in (path.parent.name, path.stem) for n in name.split("-")[1:]
             ]
             yield path, wire.NODE if path.stem == "node" else wire.INPUT, numbers
 
     def changes(self) -> Iterator[Piece]:
-        """The table is read after the events and sent before them, so that it names their nodes."""
-        with _mapped(self._part / "events.bin") as ring:
+        """Reads the journal after the ring and sends it first, so every record's node is known."""
+        with _mapped(self._folder / "events.bin") as ring:
             events = list(self._ring_pieces(ring))
-        yield from self._table_pieces()
+        yield from self._journal_pieces()
         yield from events
         for path, file, numbers in self._small_files():
             with contextlib.suppress(FileNotFoundError):

@@ -1,6 +1,7 @@
-"""Sends a part to debug servers, from a process of its own: PART ADDRESS...
+"""The process that sends one job process's recording to debug servers. Arguments: FOLDER ADDRESS...
 
-So the job imports no gRPC and shares no GIL with it, and what a crash has recorded still gets out.
+It is separate so that the job neither imports gRPC nor shares its GIL, and so that the records of a
+crash are still sent.
 """
 
 import contextlib
@@ -23,12 +24,12 @@ _TICK_SECONDS = 0.05
 _SECONDS_FOR_LAUNCHER = 2
 
 
-def main(part: Path, addresses: list[str]) -> None:
-    shared = control.Control(part / FOLDER)
-    links = [Link(address, part, shared, len(addresses)) for address in addresses]
+def main(folder: Path, addresses: list[str]) -> None:
+    shared = control.Control(folder / FOLDER)
+    links = [Link(address, folder, shared, len(addresses)) for address in addresses]
     written = None
 
-    def tend_until(done: Callable[[], object], seconds: float = float("inf")) -> None:
+    def heartbeat_until(done: Callable[[], object], seconds: float = float("inf")) -> None:
         nonlocal written
         end = time.monotonic() + seconds
         while True:
@@ -37,33 +38,33 @@ def main(part: Path, addresses: list[str]) -> None:
             status = {"dropped_values": shared.shared.dropped_values}
             status["links"] = {link.address: dict(link.status) for link in links}
             if status != written:
-                metadata.write(part / metadata.STREAM, written := status)
+                metadata.write(folder / metadata.STREAM, written := status)
             if finished:
                 return
             time.sleep(_TICK_SECONDS)
 
     def job_has_ended() -> bool:
-        process = json.loads((part / metadata.PROCESS).read_bytes())
+        process = json.loads((folder / metadata.PROCESS).read_bytes())
         return bool(process["closed"]) or not is_alive(process)
 
     shared.beat()
     for link in links:
         link.start()
-    tend_until(lambda: all(link.tried.is_set() for link in links))
-    # The job waits for this, so that a server can stop it at its first kernel.
+    heartbeat_until(lambda: all(link.tried.is_set() for link in links))
+    # The job waits for stdout to close, so that a server can stop it at its first kernel.
     os.close(sys.stdout.fileno())
-    tend_until(job_has_ended)
-    tend_until(lambda: "ended" in metadata.read(part.parent), _SECONDS_FOR_LAUNCHER)
+    heartbeat_until(job_has_ended)
+    heartbeat_until(lambda: "ended" in metadata.read(folder.parent), _SECONDS_FOR_LAUNCHER)
     for link in links:
         link.closing.set()
-    tend_until(lambda: not any(link.is_alive() for link in links), SECONDS_TO_FINISH - 5)
+    heartbeat_until(lambda: not any(link.is_alive() for link in links), SECONDS_TO_FINISH - 5)
     for link in filter(Link.is_alive, links):
         link.status["error"] = "it had not caught up when the job ended"
-    tend_until(lambda: True)
+    heartbeat_until(lambda: True)
 
 
 if __name__ == "__main__":
-    # A temporary recording goes with its job.
+    # A temporary recording is deleted when its job ends.
     with contextlib.suppress(FileNotFoundError, Error):
         main(Path(sys.argv[1]), sys.argv[2:])
     shutil.rmtree(Path(sys.argv[1], FOLDER), ignore_errors=True)

@@ -4,40 +4,67 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.recording.graphs import SourceOp
+from tfnative_dbg.recording.node import Node
 
 # In the order of Measure, in native/hook/stepping/control.h.
 MEASURES = ("", "nan", "inf", "nonfinite", "min", "max", "mean", "std")
 MOST_NODES, PATTERN_BYTES = 256, 4096
-# As the only pattern, it keeps an order to the listed kernels.
+# Matches no name. No patterns at all would mean any kernel, so this leaves only those in `nodes`.
 NO_NAME = " "
 _BOUNDED = re.compile(r"(min|max|mean|std)\s*([<>])\s*(\S+)")
 
 
+# Whether a kernel, with the op that the user wrote for it, is one to stop at.
+KernelFilter = Callable[[Node, SourceOp], bool]
+
+
+class StopConditionJson(TypedDict):
+    stops: bool
+    steps: int
+    measure: str
+    above: bool
+    bound: float
+    patterns: Sequence[str]
+    nodes: Sequence[int]
+    wanted: None
+
+
 @dataclass(frozen=True)
 class StopCondition:
-    """After the first kernel that meets all of this. The default is to run on."""
+    """Stops after the first kernel that meets every field. The default never stops."""
 
     stops: bool = False
+    # How many steps must begin first.
     steps: int = 0
     measure: str = ""
     above: bool = False
     bound: float = 0
-    # A kernel is wanted if it has one of the ids, or a pattern takes its name or its op.
+    # A kernel matches if its id is in `nodes`, or if a pattern matches its name or its op.
     patterns: Sequence[str] = ()
     nodes: Sequence[int] = ()
-    # Only on the server: whether a stop, by its kernel and its written op, is one that was meant.
-    wanted: Callable[[Any, Any], bool] | None = None
+    # Not sent to the job. The server resumes from any stop that this rejects.
+    wanted: KernelFilter | None = None
 
-    def sent(self) -> dict[str, Any]:
-        return vars(self) | {"wanted": None}
+    def to_json(self) -> StopConditionJson:
+        return {
+            "stops": self.stops,
+            "steps": self.steps,
+            "measure": self.measure,
+            "above": self.above,
+            "bound": self.bound,
+            "patterns": self.patterns,
+            "nodes": self.nodes,
+            "wanted": None,
+        }
 
-    def is_met_by(self, health: Mapping[str, Any]) -> bool:
-        """As the hook judges it, for a client that has none."""
+    def is_met_by(self, health: Mapping[str, float]) -> bool:
+        """The same test as Stepper::WantsTensor, for stock clients, which have no hook."""
         infinities = health["neg_inf"] + health["pos_inf"]
-        counts = {"": 1, "nan": health["nan"], "inf": infinities}
+        counts: dict[str, float] = {"": 1, "nan": health["nan"], "inf": infinities}
         counts["nonfinite"] = health["nan"] + infinities
         if self.measure in counts:
             return bool(counts[self.measure])
@@ -53,7 +80,7 @@ def over_steps(count: object) -> StopCondition:
     return StopCondition(True, steps=count)
 
 
-def condition(text: str) -> StopCondition:
+def parse(text: str) -> StopCondition:
     if (word := text.strip().lower()) in MEASURES[1:4]:
         return StopCondition(True, measure=word)
     try:
@@ -65,3 +92,6 @@ def condition(text: str) -> StopCondition:
         f"{text!r} is not a condition",
         "use nan, inf or nonfinite, or bound min, max, mean or std, as in: max > 1e4",
     )
+
+
+condition = parse

@@ -1,17 +1,22 @@
-"""What our sender and our server say to each other, beside TensorFlow's own service.
+"""The protocol between our sender and our server, which runs beside TensorFlow's debug service.
 
-An event for each tensor would cost more than the model. So the sender mirrors the files of its part
-in bulk, and each answer carries the server's order. A file goes by its number here, never by name.
+An event for each tensor would cost more than the model. So the sender mirrors its process's
+recording files in bulk, and each reply carries the server's stop condition. A file is identified by
+its index in FILES, so a client never chooses a path.
+
+Senders and servers of different releases talk to each other: never rename a JSON key.
 """
 
 import json
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, cast
+
+from tfnative_dbg.stream.stop_conditions import StopConditionJson
 
 SERVICE, METHOD = "tfndbg.Mirror1", "Exchange"
 PIECE_BYTES = 2 << 20
-# The first two are changed in place. The others appear once they are whole.
+# The first two are updated in place. The others are replaced atomically.
 FILES = (
     *("table.bin", "events.bin", "values/{}-{}-{}.npy", "call-{}/node.pb", "call-{}/input-{}.pb"),
     *("process.json", "stream.json", "hang.json", "stack.json", "maps.txt", "python-stack.txt"),
@@ -21,20 +26,53 @@ _LENGTH = struct.Struct("<I")
 
 
 class Piece(NamedTuple):
+    """Some bytes of a file."""
+
+    # An index in FILES, and the numbers for the braces in that name.
     file: int
     numbers: Sequence[int]
     offset: int
-    # Of a file that appears whole.
+    # Total size, for files that are replaced atomically.
     total: int
     data: bytes | memoryview
 
 
-def pack(header: dict[str, Any], pieces: Sequence[Piece]) -> bytes:
-    text = json.dumps(header | {"pieces": [[*p[:-1], len(p.data)] for p in pieces]}).encode()
+class Header(TypedDict, total=False):
+    """The JSON of a request. A server must not trust these types."""
+
+    # In every request: the sender's id, the server's session (None in the first request), and the
+    # number of the last stop condition that the sender has received.
+    id: str
+    session: str | None
+    obeyed: int
+    # In the first request: the job's command line, and whether the job is still waiting to start.
+    script: list[str]
+    is_starting: bool
+    # Once the server has all records so far: the stop's records in hex if the job is paused, the
+    # number of the condition that they answer, whether this is the last request, and the job's
+    # recording.json.
+    stop: str | None
+    stopped_for: int
+    closing: bool
+    recording: dict[str, object]
+
+
+class Reply(TypedDict):
+    # Changes when the server restarts.
+    session: str
+    # The stop condition, and its number, which rises with each new one.
+    order: StopConditionJson
+    number: int
+    # A bit for each of the stop's tensors whose value the server asks for.
+    wanted: int
+
+
+def pack(header: Header, pieces: Sequence[Piece]) -> bytes:
+    text = json.dumps({**header, "pieces": [[*p[:-1], len(p.data)] for p in pieces]}).encode()
     return b"".join([_LENGTH.pack(len(text)), text, *(piece.data for piece in pieces)])
 
 
-def unpack(message: bytes) -> tuple[dict[str, Any], list[Piece]]:
+def unpack(message: bytes) -> tuple[Header, list[Piece]]:
     """Raises ValueError."""
     try:
         start = _LENGTH.size + _LENGTH.unpack_from(message)[0]
@@ -50,4 +88,4 @@ def unpack(message: bytes) -> tuple[dict[str, Any], list[Piece]]:
             start += size
     except (struct.error, LookupError, TypeError, RecursionError) as error:
         raise ValueError(f"the message is malformed: {error!r}") from error
-    return header, pieces
+    return cast(Header, header), pieces

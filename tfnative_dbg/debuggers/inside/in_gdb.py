@@ -10,7 +10,7 @@ import gdb
 
 from tfnative_dbg.debuggers.inside import session
 from tfnative_dbg.debuggers.inside.objects import PRINTED
-from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS
+from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS, Setup
 from tfnative_dbg.debuggers.inside.tensors import Unreadable
 
 
@@ -29,7 +29,7 @@ def _referent(value: Any, codes: tuple[int, ...]) -> Any:
 
 
 def _quietly(action: Callable[[], object]) -> None:
-    """gdb complains of each pending breakpoint, and only a command's output can be caught."""
+    """Hides gdb's warning about pending breakpoints. Only a command's output can be captured."""
 
     class Once(gdb.Command):  # type: ignore[misc]
         def invoke(self, *_: object) -> None:
@@ -40,7 +40,7 @@ def _quietly(action: Callable[[], object]) -> None:
 
 
 class ComputeFinder(gdb.Breakpoint):  # type: ignore[misc]
-    """Which function is an op's Compute is known only once its kernel has been made."""
+    """Sets a breakpoint in an op's Compute, whose address is known once its kernel is built."""
 
     def __init__(self, ops: list[str]) -> None:
         super().__init__("tfndbg_found_compute", internal=True)
@@ -66,7 +66,11 @@ class WatchStart(gdb.Breakpoint):  # type: ignore[misc]
 
 
 class SymbolReader(gdb.Function):  # type: ignore[misc]
-    """The condition of a catchpoint, and never true. An editor would show even a silent stop."""
+    """Reads a library's symbols when it loads.
+
+    This is a catchpoint's condition that is always false, because an editor would show even a
+    silent stop.
+    """
 
     _patterns: ClassVar[list[str]] = []
 
@@ -147,7 +151,7 @@ class Gdb(session.Session):
             return True
         return False
 
-    def apply(self, setup: dict[str, Any]) -> None:
+    def apply(self, setup: Setup) -> None:
         for name, value in setup["variables"].items():
             gdb.execute(f"set environment {name}={value}")
         for stop in setup["stops"]:
@@ -184,7 +188,7 @@ def _on_stop(event: Any) -> None:
         read_symbols_of_stack()
 
 
-def start(setup: dict[str, Any]) -> None:
+def start(setup: Setup) -> None:
     for setting in GDB_SETTINGS:
         gdb.execute(f"set {setting}")
     SymbolReader("_tfndbg_read")

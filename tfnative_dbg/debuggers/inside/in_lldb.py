@@ -7,12 +7,12 @@ import lldb
 
 from tfnative_dbg.debuggers.inside import session
 from tfnative_dbg.debuggers.inside.objects import PRINTED
-from tfnative_dbg.debuggers.inside.settings import LLDB_SETTINGS
+from tfnative_dbg.debuggers.inside.settings import LLDB_SETTINGS, Setup
 from tfnative_dbg.debuggers.inside.tensors import Unreadable
 
 
 class Lldb(session.Session):
-    def __init__(self, debugger: Any, setup: dict[str, Any]) -> None:
+    def __init__(self, debugger: Any, setup: Setup) -> None:
         super().__init__(setup)
         self._debugger = debugger
         self.ops: list[str] = []
@@ -77,7 +77,7 @@ class Lldb(session.Session):
         )
 
     def _break_in(self, symbol: str, libraries: list[str]) -> Any:
-        """Kept to our libraries, since a search of TensorFlow's would index their symbols."""
+        """Searches only these libraries: indexing the symbols of TensorFlow's is slow."""
         files = lldb.SBFileSpecList()
         for library in libraries:
             files.Append(lldb.SBFileSpec(library))
@@ -92,7 +92,7 @@ class Lldb(session.Session):
         address = module.FindSymbol(symbol).GetStartAddress().GetLoadAddress(self._target)
         return bool(self._target.GetProcess().WriteMemory(address, data, lldb.SBError()))
 
-    def apply(self, setup: dict[str, Any]) -> None:
+    def apply(self, setup: Setup) -> None:
         launch = self._target.GetLaunchInfo()
         launch.SetEnvironmentEntries([f"{k}={v}" for k, v in setup["variables"].items()], True)
         self._target.SetLaunchInfo(launch)
@@ -149,7 +149,7 @@ def run_in_turn(debugger: Any, commands: list[str]) -> None:
     debugger.SetAsync(False)
     for line in commands:
         print(f"(lldb) {line}", flush=True)
-        # Left to itself, a command would run in the context that this script started in.
+        # By default a command would see the thread and frame of when this script started.
         target, result = debugger.GetSelectedTarget(), lldb.SBCommandReturnObject()
         frame = target.GetProcess().GetSelectedThread().GetSelectedFrame()
         context = lldb.SBExecutionContext(frame or target)
@@ -159,7 +159,7 @@ def run_in_turn(debugger: Any, commands: list[str]) -> None:
     debugger.SetAsync(was_async)
 
 
-def start(debugger: Any, setup: dict[str, Any]) -> None:
+def start(debugger: Any, setup: Setup) -> None:
     for setting in LLDB_SETTINGS:
         debugger.HandleCommand(f"settings set {setting}")
     _sessions.append(own := Lldb(debugger, setup))

@@ -76,7 +76,7 @@ class Decoder:
         return dtype, dims
 
     def _inlined(self, address: int) -> tuple[int, int]:
-        """Where the elements of an absl::InlinedVector are, and how many."""
+        """The address and the number of an absl::InlinedVector's elements."""
         size, on_heap = divmod(word(self.read, address), 2)
         return word(self.read, address + 8) if on_heap else address + 8, size
 
@@ -109,7 +109,7 @@ class Decoder:
         rep, inlined = word(self.read, address), self.layout["status.inlined_bit"]
         if rep & 1 == inlined:
             return STATUS_NAMES.get(rep >> 2, f"code {rep >> 2}")
-        # A count of references, the code, and a std::string.
+        # The heap form has a reference count, the code, and the message as a std::string.
         _, code, *message = struct.unpack("<2i2Q", self.read(rep & ~1, 24))
         return f"{STATUS_NAMES.get(code, f'code {code}')}: {text_at(self.read, *message)}"
 
@@ -139,9 +139,8 @@ class Decoder:
             for index, address in enumerate(tensors[:_SHOWN_TENSORS]):
                 if address:
                     lines.append(f"  {role}{index}: {self.summary('tensorflow::Tensor', address)}")
-            lines += [f"  and {len(tensors) - _SHOWN_TENSORS} more"] * (
-                len(tensors) > _SHOWN_TENSORS
-            )
+            if len(tensors) > _SHOWN_TENSORS:
+                lines.append(f"  and {len(tensors) - _SHOWN_TENSORS} more")
         return "\n".join(lines)
 
     def summary(self, type_name: str, address: int) -> str:

@@ -1,4 +1,4 @@
-"""The `tf` command, over the little that it needs of gdb or of lldb."""
+"""The `tf` command. in_gdb.py and in_lldb.py implement the few debugger calls that it needs."""
 
 import abc
 import contextlib
@@ -9,9 +9,9 @@ import struct
 import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from tfnative_dbg.debuggers.inside.objects import Decoder, Op
+from tfnative_dbg.debuggers.inside.settings import Setup
 from tfnative_dbg.debuggers.inside.tensors import Tensor, Unreadable
 
 HELP = """\
@@ -30,22 +30,22 @@ _PAGE = 4096
 _DEEPEST_STACK = 1 << 20
 
 
-def ask_for_setup(python: str, ops: Sequence[str] = ()) -> dict[str, Any]:
-    """For a debugger that tfndbg did not start."""
+def ask_for_setup(python: str, ops: Sequence[str] = ()) -> Setup:
+    """Gets a Setup from the Python that has the wheel, which rebuilds `ops` first."""
     done = subprocess.run(
         [python, "-m", "tfnative_dbg.debuggers.setup", *ops], stdout=subprocess.PIPE
     )
     if done.returncode != 0:
         raise ValueError(f"{python} could not prepare that; TFNDBG_PYTHON chooses another")
-    setup: dict[str, Any] = json.loads(done.stdout)
+    setup: Setup = json.loads(done.stdout)
     return setup
 
 
 class Session(abc.ABC):
-    def __init__(self, setup: dict[str, Any]) -> None:
+    def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.decoder = Decoder(self.read, setup["layout"])
-        self.node_pattern: str = setup.get("node") or ""
+        self.node_pattern = ""
 
     @abc.abstractmethod
     def read(self, address: int, size: int) -> bytes:
@@ -53,11 +53,11 @@ class Session(abc.ABC):
 
     @abc.abstractmethod
     def evaluate(self, expression: str) -> tuple[str, int]:
-        """The type and the address of what it is or points to. Raises ValueError."""
+        """The value's type name and address, after following pointers. Raises ValueError."""
 
     @abc.abstractmethod
     def stack_pointers(self) -> list[tuple[int, int]]:
-        """With each thread's id, the selected one first."""
+        """Each thread's id and stack pointer, the selected thread first."""
 
     @abc.abstractmethod
     def stopped_in(self) -> tuple[str, int]:
@@ -78,7 +78,7 @@ class Session(abc.ABC):
         """Returns whether the program has the hooks module."""
 
     @abc.abstractmethod
-    def apply(self, setup: dict[str, Any]) -> None:
+    def apply(self, setup: Setup) -> None:
         """Sets the program's environment, and its breakpoints."""
 
     def _stack(self, pointer: int) -> Iterator[tuple[int, int]]:
@@ -91,7 +91,11 @@ class Session(abc.ABC):
                     address += 8
 
     def _op_on_stack(self, pointer: int) -> Op | None:
-        """Needs no symbols: a kernel's context is on the stack, above the return to its device."""
+        """Finds the running kernel without symbols.
+
+        Its OpKernelContext is on the stack, just above the return address into the device's
+        Compute.
+        """
         layout = self.decoder.layout
         base = self.library_start(
             "libtensorflow_cc" if layout["compute.in_cc"] else "libtensorflow_framework"
@@ -105,7 +109,7 @@ class Session(abc.ABC):
             elif value % 8 == 0 and _PAGE < value < 1 << 47:
                 with contextlib.suppress(Unreadable):
                     op = self.decoder.op(address - layout["context.params"])
-                    # A saved pointer to the same parameters is followed by no outputs.
+                    # Another pointer to the same Params is not followed by valid outputs.
                     if self._has_tensors(op.outputs):
                         return op
         return None
@@ -126,10 +130,10 @@ class Session(abc.ABC):
             (thread, self._op_on_stack(pointer)) for thread, pointer in self.stack_pointers()[1:]
         )
         others = [f"thread {thread}: {self.decoder.describe_op(op)}" for thread, op in ops if op]
-        said = "this thread is in no kernel" + (
-            ", but may be a shard of one of these:" * bool(others)
-        )
-        return "\n".join([said, *others])
+        heading = "this thread is in no kernel"
+        if others:
+            heading += ", but may be a shard of one of these:"
+        return "\n".join([heading, *others])
 
     def _tensor(self, expression: str) -> Tensor:
         if not (named := re.fullmatch(r"(in|out)(\d+)", expression.strip())):
@@ -142,7 +146,7 @@ class Session(abc.ABC):
         return self.decoder.tensor(addresses[0])
 
     def _pystack(self) -> str:
-        # The debugger holds the process, so pystack must not try to stop it.
+        # The debugger has stopped the process, so pystack must not try to stop it.
         target = (
             ["remote", "--no-block", str(pid)]
             if (pid := self.pid())

@@ -1,9 +1,38 @@
-"""What the debuggers are set to, best before they have a target."""
+"""What gdb and lldb are told at the start. The settings work best before a target is loaded."""
+
+from typing import TypedDict
+
+
+class _RequiredSetup(TypedDict):
+    # The Python that has the wheel.
+    python: str
+    # Offsets of fields in TensorFlow's objects, from the wheel's headers.
+    layout: dict[str, int]
+    # Environment variables for the program.
+    variables: dict[str, str]
+    # The file names of the rebuilt kernel libraries.
+    rebuilt: list[str]
+    # Regular expressions for the libraries whose symbols gdb reads when they load.
+    libraries: list[str]
+    # Breakpoints, each an op or FILE:LINE.
+    stops: list[str]
+    # Arguments of `tf` commands to run before the program starts.
+    commands: list[str]
+
+
+class Setup(_RequiredSetup, total=False):
+    """Passed to the debugger as JSON. A launch.json stores it, so keep the keys."""
+
+    # The ops that are rebuilt so far.
+    ops: list[str]
+    core: str
+    attached: bool
+
 
 GDB_SETTINGS = (
     # Reading all of TensorFlow's symbols would take most of a minute, and gigabytes.
     "auto-solib-add off",
-    # Python's own script would only draw a warning. `tf pystack` does its work.
+    # CPython's gdb script would only cause a warning. `tf pystack` replaces it.
     "auto-load python-scripts off",
     "breakpoint pending on",
     "print inferior-events off",
@@ -15,6 +44,6 @@ LLDB_SETTINGS = (
     "target.preload-symbols false",
     "plugin.jit-loader.gdb.enable off",
     "target.load-script-from-symbol-file false",
-    # Where that is not allowed, as in many containers, lldb would refuse to start the program.
+    # Where disabling ASLR is forbidden, as in many containers, lldb would not start the program.
     "target.disable-aslr false",
 )

@@ -1,17 +1,18 @@
-"""A tensor in another process's memory. It is read, and nothing there is ever called."""
+"""A tensor in another process's memory. Only memory is read: no code runs in that process."""
 
-import itertools
 import math
-import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tfnative_dbg.errors import Error
+from tfnative_dbg.recording.slices import parse_slice
+
 Read = Callable[[int, int], bytes]
 
-# By dtype: how struct reads an element, and NumPy's name for what is saved.
+# By dtype: the struct format of an element, and the NumPy dtype that it is saved as.
 _FORMATS = {
     "float16": ("e", "<f2"),
     "float32": ("f", "<f4"),
@@ -32,9 +33,9 @@ _FORMATS = {
 _STRING_BYTES = 24
 _LONGEST_TEXT = 200
 _CHUNK = 1 << 16
-_PREVIEWED = 6
+_PREVIEW_VALUES = 6
 # A printer runs for every frame of a backtrace, so it scans little.
-_SUMMARISED = 10_000
+_MOST_SCANNED_BY_PRINTER = 10_000
 _MOST_SCANNED = 100_000_000
 _MOST_SLICED = 1000
 
@@ -53,7 +54,7 @@ def text_at(read: Read, address: int, size: int) -> str:
 
 
 def tstring(read: Read, address: int) -> str:
-    """Its two lowest bits say whether it is small, large, an offset or a view."""
+    """Reads a tsl::tstring. Its two lowest bits give its kind: small, large, offset or view."""
     data = read(address, _STRING_BYTES)
     size, second, third = struct.unpack("<3Q", data)
     places = (
@@ -70,24 +71,24 @@ def _shown(value: Any) -> str:
 
 
 def _indices(text: str, shape: Sequence[int]) -> list[int | range]:
-    """A NumPy-style slice, parsed and never evaluated."""
-    parts = [part.strip() for part in text.strip().strip("[]").split(",") if part.strip()]
-    if "..." in parts:
-        at = parts.index("...")
-        parts[at : at + 1] = [":"] * (len(shape) - len(parts) + 1)
-    if len(parts) > len(shape):
-        raise ValueError(f"{len(parts)} indices are too many for {len(shape)} dimensions")
+    """What a NumPy-style slice selects on each axis."""
+    try:
+        indices = list(parse_slice(text.replace(" ", "")))
+    except Error as error:
+        raise ValueError(str(error)) from None
+    if ... not in indices:
+        indices.append(...)
+    if (given := len(indices) - 1) > len(shape):
+        raise ValueError(f"{given} indices are too many for {len(shape)} dimensions")
+    at = indices.index(...)
+    indices[at : at + 1] = [slice(None)] * (len(shape) - given)
     chosen: list[int | range] = []
-    for part, size in itertools.zip_longest(parts, shape, fillvalue=":"):
-        if not re.fullmatch(
-            r"-?\d+|(-?\d+)?(:(-?\d+)?){1,2}", squeezed := str(part).replace(" ", "")
-        ):
-            raise ValueError(f"{part!r} is not an index or a slice")
-        bounds = [int(bound) if bound else None for bound in squeezed.split(":")]
-        if len(bounds) == 1 and not -int(size) <= int(squeezed) < int(size):
-            raise ValueError(f"index {squeezed} is out of range for size {size}")
-        axis = range(int(size))
-        chosen.append(axis[slice(*bounds)] if len(bounds) > 1 else axis[int(squeezed)])
+    for index, size in zip(indices, shape, strict=True):
+        if index is ...:
+            raise ValueError("a slice can have only one ellipsis")
+        if isinstance(index, int) and not -size <= index < size:
+            raise ValueError(f"index {index} is out of range for size {size}")
+        chosen.append(range(size)[index])
     return chosen
 
 
@@ -151,24 +152,26 @@ class Tensor:
                 for (name, count), more in zip(counts.items(), found, strict=True)
             }
             low, high, total = min([low, *finite]), max([high, *finite]), total + sum(finite)
-        said = ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "empty"
+        text = ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "empty"
         if finite_count := counts["negative"] + counts["zero"] + counts["positive"]:
-            said += f"; {low:.4g} .. {high:.4g}, mean {total / finite_count:.4g}"
-        return said
+            text += f"; {low:.4g} .. {high:.4g}, mean {total / finite_count:.4g}"
+        return text
 
     def summary(self) -> str:
         if self.count and not self.data:
             return f"{self.type} (not allocated)"
         try:
-            first = [*map(_shown, self.values(0, min(self.count, _PREVIEWED)))]
-            more = self.count > _PREVIEWED
-            scanned = more and self.dtype != "string" and self.count <= _SUMMARISED
+            first = [*map(_shown, self.values(0, min(self.count, _PREVIEW_VALUES)))]
+            more = self.count > _PREVIEW_VALUES
+            scanned = more and self.dtype != "string" and self.count <= _MOST_SCANNED_BY_PRINTER
             health = f" ({self.health()})" if scanned else ""
         except ValueError:
             return self.type
         except Unreadable:
             return f"{self.type} (its values at {self.data:#x} cannot be read)"
-        return f"{self.type} [{', '.join(first + ['...'] * more)}]{health}"
+        if more:
+            first.append("...")
+        return f"{self.type} [{', '.join(first)}]{health}"
 
     def sliced(self, text: str) -> str:
         chosen = _indices(text, self.shape)
@@ -191,7 +194,7 @@ class Tensor:
         return part(0, 0).replace("], [", "],\n [")
 
     def save(self, path: Path) -> None:
-        """As .npy, in which bfloat16 becomes float32."""
+        """Writes a .npy file. bfloat16 is saved as float32."""
         data = b"".join(self._bytes(*chunk) for chunk in self._chunks())
         header = repr(
             {"descr": self._format()[1], "fortran_order": False, "shape": tuple(self.shape)}

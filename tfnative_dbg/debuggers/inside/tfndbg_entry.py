@@ -1,20 +1,23 @@
-"""What gdb sources and lldb imports. It finds the package, and hands over."""
+"""The script that gdb sources and lldb imports. It puts the package on sys.path and starts it."""
 
 import json
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfnative_dbg.debuggers.inside.settings import Setup
 
 sys.path.append(str(Path(__file__).resolve().parents[3]))
 
 
-def _setup() -> dict[str, Any]:
+def _setup() -> "Setup":
     from tfnative_dbg.debuggers.inside.session import ask_for_setup
 
-    # `tfndbg gdb` and `tfndbg lldb` have made one already.
+    # `tfndbg gdb` and `tfndbg lldb` pass the setup in the environment.
     if given := os.environ.pop("_TFNDBG_DEBUGGER", None):
-        setup: dict[str, Any] = json.loads(given)
+        setup: Setup = json.loads(given)
         return setup
     own = Path(__file__).resolve().parents[3] / ".venv/bin/python"
     return ask_for_setup(

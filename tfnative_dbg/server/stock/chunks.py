@@ -1,4 +1,4 @@
-"""Puts together the graphs and tensors that a stock client sends in chunks, within limits."""
+"""Reassembles the graphs and tensors that a stock client sends in chunks, within limits."""
 
 import json
 import math
@@ -23,7 +23,7 @@ _WATCH_KEY = re.compile(r"(.{1,1000}):(\d{1,6}):(\w{1,100})", re.DOTALL | re.ASC
 
 @dataclass
 class Arrival:
-    """One tensor. It has a file unless it holds no numbers, or is not initialized."""
+    """A received tensor. A DebugIdentity's has a file, if it is numeric and initialized."""
 
     node: str
     slot: int
@@ -35,7 +35,7 @@ class Arrival:
     file: Path | None = None
     next_chunk: int = 0
     missing_bytes: int = 0
-    # In the place of a file, for a small one.
+    # The bytes of a debug op's summary, which is small and gets no file.
     content: bytes = field(default=b"", repr=False)
 
     @property
@@ -50,13 +50,13 @@ class Chunks:
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder, self._max_bytes = folder, max_bytes
         self._graphs: dict[bytes, list[bytes]] = {}
-        # Since the caller last dealt with the graphs that it was given.
+        # Bytes of graph received. The caller resets this once it has processed the graphs.
         self.graph_bytes = 0
         self._tensors: dict[tuple[str, str, float], Arrival] = {}
         self._files: set[Path] = set()
 
     def graph(self, chunk: bytes) -> Any:
-        """The GraphDef, at its last chunk."""
+        """Returns the GraphDef if this is its last chunk, and otherwise None."""
         if not (head := _GRAPH_HEAD.match(chunk)):
             raise ValueError("a graph's chunk does not start with hash,device,time|index|count|")
         pieces, index, count = self._graphs.setdefault(head[1], []), int(head[2]), int(head[3])
@@ -108,7 +108,7 @@ class Chunks:
         return arrival
 
     def tensor(self, event: Any) -> Arrival | None:
-        """At its last chunk."""
+        """Returns the tensor if this is its last chunk."""
         value = event.summary.value[0]
         try:
             place = json.loads(value.metadata.plugin_data.content)
@@ -144,7 +144,7 @@ class Chunks:
         return None
 
     def close(self) -> list[str]:
-        """Returns the tensors that are unfinished."""
+        """Deletes leftover files, and returns the names of the unfinished tensors."""
         for file in self._files:
             file.unlink(missing_ok=True)
         return [f"{each.node}:{each.slot}" for each in self._tensors.values()]

@@ -1,4 +1,4 @@
-"""A stock client opens a stream for each run, and never says who it is. This finds its worker."""
+"""Assigns streams to workers: a stock client opens one per run, and never identifies itself."""
 
 import json
 import threading
@@ -13,7 +13,7 @@ from tfnative_dbg.server.stock.chunks import Chunks
 from tfnative_dbg.server.stock.worker import Gate, StockWorker
 
 _MOST_IDLE = 128
-# The host, and the path of the URL that it was given.
+# The client's host, and the path in its debug URL.
 _Client = tuple[str, str]
 
 
@@ -27,21 +27,21 @@ def _run_of(message: str) -> tuple[str, int]:
 
 class StockStreams:
     def __init__(
-        self, folder: Path, max_bytes: int, make: Callable[[str, set[Gate]], StockWorker]
+        self, folder: Path, max_bytes: int, new_worker: Callable[[str, set[Gate]], StockWorker]
     ) -> None:
-        self._folder, self._max_bytes, self._make = folder, max_bytes, make
+        self._folder, self._max_bytes, self._new_worker = folder, max_bytes, new_worker
         self._lock = threading.Lock()
         # Between runs: each worker's client and last run, oldest first.
         self._idle: dict[StockWorker, tuple[_Client, int]] = {}
-        # Shared, so that no gate stays shut if two processes are taken for each other.
+        # Per client, not per worker, so that no gate stays closed if we confuse two processes.
         self._gates: dict[_Client, set[Gate]] = defaultdict(set)
 
     def _take(self, client: _Client, run: float) -> StockWorker:
-        """A process counts its runs, so this one follows the nearest before it."""
+        """A process numbers its runs, so choose the idle worker with the closest earlier number."""
         with self._lock:
             earlier = {w: n for w, (each, n) in self._idle.items() if each == client and n < run}
             if not earlier:
-                return self._make(client[0], self._gates[client])
+                return self._new_worker(client[0], self._gates[client])
             del self._idle[worker := max(earlier, key=earlier.__getitem__)]
             return worker
 
@@ -55,7 +55,7 @@ class StockStreams:
     def replies(
         self, events: Iterable[Any], host: str, is_active: Callable[[], bool]
     ) -> Iterator[Any]:
-        """One for each that the client waits for. Raises ValueError or OverflowError."""
+        """Yields each reply that the client waits for. Raises ValueError or OverflowError."""
         chunks, graphs = Chunks(self._folder, self._max_bytes), []
         worker, path, run, lost = None, "", -1, []
         try:
@@ -68,7 +68,7 @@ class StockStreams:
                 if message := event.log_message.message:
                     path, run = _run_of(message)
                 worker = worker or self._take((host, path), run if message else float("inf"))
-                worker.hear(graphs)
+                worker.add_graphs(graphs)
                 if graphs:
                     graphs, chunks.graph_bytes = [], 0
                 if message:

@@ -11,7 +11,7 @@ _MOST_TRACEBACKS, _MOST_FILES, _LARGEST_FILE = 16, 256, 256 << 10
 
 
 class Tracebacks:
-    """They come on connections of their own, so a graph finds its own by host and by names."""
+    """They arrive on separate connections, so they are matched to a graph by host and op names."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -46,7 +46,7 @@ class Tracebacks:
         with self._lock:
             ours = [lines for sender, lines in self._graphs if sender == host]
         best = max(ours, key=lambda lines: sum(name in lines for name in names), default={})
-        # A traceback has "none" for a line's text.
+        # A traceback gives "none" as each line's text, so take the text from the source file.
         files = {line.file for line in best.values()}
         texts = {
             file: dict(enumerate((self.source(host, file) or "").split("\n"), 1)) for file in files

@@ -1,4 +1,8 @@
-"""A job that streams with TensorFlow's own debug ops. Its breakpoints are what holds it."""
+"""A worker that streams with TensorFlow's own debug ops.
+
+A gated debug op in the state READ_WRITE waits for the server's reply. We call such a gate closed,
+and pause the job by withholding the reply.
+"""
 
 import contextlib
 import os
@@ -23,25 +27,27 @@ Gate = tuple[str, int, str]
 
 
 class StockWorker(Worker):
-    def __init__(self, part: StockRecorder, pause: bool, max_bytes: int, gates: set[Gate]) -> None:
-        super().__init__(part.folder, pause, max_bytes)
-        self._writer, self._births, self._gates = part, Births(part), gates
+    def __init__(
+        self, recorder: StockRecorder, pause: bool, max_bytes: int, gates: set[Gate]
+    ) -> None:
+        super().__init__(recorder.folder, pause, max_bytes)
+        self._recorder, self._births, self._gates = recorder, Births(recorder), gates
         self._in_run = False
-        # Those at which the client waits for a reply, in this run.
-        self._shut: set[Gate] = set()
-        # The order's number, and the step in which it was first seen.
-        self._counted = 0, 0
+        # The gates at which the client waits for a reply, in this run.
+        self._closed_gates: set[Gate] = set()
+        # The stop condition's number, and the step in which it took effect.
+        self._counting_from = 0, 0
 
     def _has_ended(self) -> bool:
         return self._closed or (not self._in_run and super()._has_ended())
 
-    def _ask_for(self, stop: Stop, index: int) -> None:
+    def _request_value(self, stop: Stop, index: int) -> None:
         raise Error("the client has not sent that value", "have its watch_fn choose DebugIdentity")
 
-    def hear(self, graphs: Iterable[Any]) -> None:
+    def add_graphs(self, graphs: Iterable[Any]) -> None:
         self._in_run = True
         for graph in graphs:
-            self._writer.add_graph(graph)
+            self._recorder.add_graph(graph)
             for node in graph.node:
                 if node.name.startswith("__dbg_") and node.attr["gated_grpc"].b:
                     watched = node.attr["tensor_name"].s.decode(errors="replace")
@@ -49,12 +55,12 @@ class StockWorker(Worker):
                     self._gates.add((name, int(slot), node.op))
 
     def start_run(self) -> Any:
-        """Gates change only here. In a run, the sides would differ on what gets a reply."""
+        """Gates change only here: mid-run, the two sides would disagree on which need a reply."""
         self._births.settle()
         self._count_steps()
-        self._writer.next_step()
-        gates, stops, reply = set(self._gates), self._order.stops, EventReply()
-        self._shut = gates if stops else set()
+        self._recorder.next_step()
+        gates, stops, reply = set(self._gates), self._condition.stops, EventReply()
+        self._closed_gates = gates if stops else set()
         state = _GATE.READ_WRITE if stops else _GATE.READ_ONLY
         for name, slot, debug_op in gates:
             reply.debug_op_state_changes.add(
@@ -63,21 +69,21 @@ class StockWorker(Worker):
         return reply
 
     def _count_steps(self) -> int:
-        if self._counted[0] != self._number:
-            self._counted = self._number, self._writer.step
-        return self._writer.step - self._counted[1]
+        if self._counting_from[0] != self._number:
+            self._counting_from = self._number, self._recorder.step
+        return self._recorder.step - self._counting_from[1]
 
-    def _meets_order(self, tensor: Records) -> bool:
-        order = self._order
+    def _meets_condition(self, tensor: Records) -> bool:
+        condition = self._condition
         return (
-            order.stops
-            and self._count_steps() >= order.steps
-            and order.is_met_by(tensor[0])
-            and self._is_meant(tensor)
+            condition.stops
+            and self._count_steps() >= condition.steps
+            and condition.is_met_by(tensor[0])
+            and self._matches_filter(tensor)
         )
 
     def _hold(self, arrival: Arrival, tensor: Records, is_active: Callable[[], bool]) -> None:
-        inputs = self._writer.inputs_of(arrival.node)
+        inputs = self._recorder.inputs_of(arrival.node)
         for pair in inputs:
             made, taken = (values.path_of(self._folder, *values.keys_of(t)[0]) for t in pair)
             with contextlib.suppress(FileNotFoundError, FileExistsError):
@@ -85,28 +91,28 @@ class StockWorker(Worker):
                 self._keep_value(taken)
         stop = self._describe(tensor, np.concatenate([tensor, *(each for _, each in inputs)]))
         with self._changed:
-            if self._meets_order(tensor):
+            if self._meets_condition(tensor):
                 self._stop = stop
                 self._changed.notify_all()
         self._wait_until(lambda: self._stop is not stop or not is_active(), None)
 
     def add(self, arrival: Arrival, is_active: Callable[[], bool]) -> Iterator[Any]:
-        """Gives the reply, if the client waits for one."""
-        tensor = self._writer.add_tensor(arrival)
+        """Records a tensor. Yields a reply, if the client waits for one."""
+        tensor = self._recorder.add_tensor(arrival)
         if tensor is not None and arrival.file:
             self._keep_value(values.path_of(self._folder, *values.keys_of(tensor)[0]))
-        if (arrival.node, arrival.slot, arrival.debug_op) in self._shut:
-            if tensor is not None and self._meets_order(tensor):
+        if (arrival.node, arrival.slot, arrival.debug_op) in self._closed_gates:
+            if tensor is not None and self._meets_condition(tensor):
                 self._hold(arrival, tensor, is_active)
             yield EventReply()
 
     def end_run(self, lost: Iterable[str]) -> None:
         for text in lost:
-            self._writer.note(text)
+            self._recorder.note(text)
         self._births.settle()
-        self._heard, self._in_run, self._stop = time.monotonic(), False, None
+        self._last_heard, self._in_run, self._stop = time.monotonic(), False, None
 
     def _close(self) -> None:
         if not self._closed:
-            self._writer.close()
+            self._recorder.close()
         super()._close()
