@@ -141,20 +141,64 @@ def test_ctrl_c_ends_a_pause():
                 tf.sin(1.0)
 
 
-@pytest.mark.fresh
-def test_a_logarithm_is_not_overtaken_by_its_gradient():
+def _quotient(x):
+    # Only the division is held back.
+    with tf.control_dependencies(None):
+        numerator = tf.cumsum(x) + 1
+        divisor = tf.cumsum(numerator) - 1
+    return numerator / divisor
+
+
+def _with_slope(op, late="forward"):
+    """A function in which either the op or its gradient is held back, so the other runs first."""
+
     @tf.function
     def slope(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
-            # This holds the logarithm back, and not its gradient.
-            with tf.control_dependencies([tf.random.normal([1000, 1000])]):
-                y = tf.math.log(x)
-        return y, tape.gradient(y, x)
+            delay = [tf.random.normal([1000, 1000])] if late == "forward" else []
+            with tf.control_dependencies(delay):
+                y = op(x)
+        with tf.control_dependencies([y] if late == "gradient" else []):
+            return y, tape.gradient(y, x)
 
-    with _in_a_thread(lambda: [slope(tf.constant([n])) for n in (2.0, 1.0, 0.0)]) as worker:
+    return lambda *inputs: [slope(tf.constant([n])) for n in inputs]
+
+
+@pytest.mark.fresh
+@pytest.mark.parametrize(
+    ("op", "name", "bad", "condition"),
+    [
+        (tf.math.log, "Log", 0.0, "inf"),
+        (tf.math.log1p, "Log1p", -1.0, "inf"),
+        (tf.math.cosh, "Cosh", 200.0, "nonfinite"),
+        (tf.math.asin, "Asin", 2.0, "nan"),
+        (_quotient, "RealDiv", 0.0, "inf"),
+    ],
+)
+def test_an_op_is_not_overtaken_by_its_gradient(op, name, bad, condition):
+    slopes = _with_slope(op)
+    with _in_a_thread(lambda: slopes(0.5, 0.25, bad)) as worker:
+        stop = worker.continue_until(condition, timeout=60)
+        assert (stop.op, stop.step, stop.gradient_of) == (name, 3, None), str(stop)
+
+
+@pytest.mark.fresh
+def test_a_gradient_keeps_its_stop_if_the_forward_op_is_finite():
+    slopes = _with_slope(tf.math.asin)
+    with _in_a_thread(lambda: slopes(0.5, 0.25, 1.0, 0.5)) as worker:
         stop = worker.continue_until("inf", timeout=60)
-        assert (stop.op, stop.step) == ("Log", 3)
+        assert (stop.gradient_of, stop.step) == ("Asin", 3)
+        assert np.isinf(stop.outputs[0].value()).all()
+
+
+@pytest.mark.fresh
+def test_a_gradient_keeps_its_stop_if_the_forward_op_has_run():
+    slopes = _with_slope(tf.math.log, late="gradient")
+    with _in_a_thread(lambda: slopes(0.5, 0.25, 0.0, 0.0)) as worker:
+        assert worker.continue_until("inf", timeout=60).op == "Log"
+        stop = worker.continue_until("inf", timeout=60)
+        assert (stop.gradient_of, stop.step) == ("Log", 3)
 
 
 @pytest.mark.fresh

@@ -60,6 +60,87 @@ def test_the_stock_wrapper():
     assert [hop["op"] for hop in finding.path] == ["Log", "Mul"]
 
 
+def _masked(x):
+    return tf.nn.softmax(x + tf.where(x > 0, 0.0, -np.inf))
+
+
+def _guarded(x):
+    logged = tf.math.log(x)
+    return tf.where(tf.math.is_finite(logged), logged, 0.0)
+
+
+def _skipped_update(x):
+    weight, logged = tf.Variable([1.0, 1.0]), tf.math.log(x)
+    finite = tf.reduce_all(tf.math.is_finite(logged))
+    return tf.cond(finite, lambda: weight.assign_add(logged), lambda: x)
+
+
+def _overflows_in_one_iteration(x):
+    def body(i, total):
+        return i + 1, total + tf.reduce_sum(tf.math.log(x + i))
+
+    return tf.while_loop(lambda i, _: i < 3, body, [0.0, 0.0])[1]
+
+
+def _tail(x):
+    return x[1:]
+
+
+def _largest_inverse(x):
+    return tf.reduce_max(1 / x)
+
+
+def _update(x):
+    weight = tf.Variable([1.0, 1.0])
+    return weight.assign_add(tf.math.log(x - 1) * 2, read_value=False), weight * 2
+
+
+_LOG = "infinity born in Log"
+_STAYED = f"{_LOG}; no bad value left the call"
+
+
+@pytest.mark.fresh
+@pytest.mark.parametrize(
+    ("model", "fed", "watched_ops", "expected"),
+    [
+        (tf.math.log, [0, 1], None, [("error", _LOG)]),
+        (_guarded, [0, 1], None, [("note", _STAYED)]),
+        (_skipped_update, [0, 1], None, [("note", _STAYED)]),
+        (_overflows_in_one_iteration, [0, 1], None, [("error", _LOG)]),
+        (_update, [0, 2], None, [("error", "NaN born in Log")]),
+        (_masked, [0, 1], None, []),
+        (_masked, [0, 0], None, [("error", "NaN born in Softmax, from an infinity that the")]),
+        (tf.cumsum, [np.nan, 1], None, [("error", "bad data: NaN was fed in")]),
+        (_tail, [np.nan, 1], None, [("note", "bad data: NaN was fed in")]),
+        # What the client does not send is never taken to be finite, or to be a mask.
+        (_guarded, [0, 1], "Log", [("error", _LOG)]),
+        (_guarded, [0, 1], "Log|IsFinite|SelectV2", [("note", _STAYED)]),
+        (_largest_inverse, [0, 1], "Max", [("error", "infinity born in")]),
+    ],
+)
+def test_a_stock_client_is_judged_as_the_hook_is(model, fed, watched_ops, expected):
+    tf.compat.v1.disable_eager_execution()
+    x = tf.compat.v1.placeholder(tf.float32, [2])
+    fetches, plain = model(x), tf.compat.v1.Session()
+    plain.run(tf.compat.v1.global_variables_initializer())
+    options = framework.WatchOptions(
+        op_type_regex_allowlist=watched_ops, tolerate_debug_op_creation_failures=True
+    )
+    with dbg.serve() as server:
+        session = grpc_wrapper.GrpcDebugWrapperSession(plain, server.address, lambda *_: options)
+        # The last run's graph is not the last one that was sent.
+        session.run(fetches, {x: [2, 3]})
+        session.run(tf.sin(x), {x: [2, 3]})
+        for _ in range(2):
+            session.run(fetches, {x: fed})
+    found = [(each.severity, each.message) for each in server.findings()]
+    assert len(found) == len(expected), found
+    for (severity, message), (wanted, start) in zip(found, expected, strict=True):
+        assert severity == wanted and message.startswith(start), found
+    unsent = [spot for spot in server.not_inspected() if spot.startswith("some ")]
+    assert bool(unsent) == bool(watched_ops), unsent
+
+
 @pytest.mark.fresh
 def test_stepping_the_stock_tensorboard_wrapper():
     fed, loss = _model()

@@ -50,6 +50,8 @@ class Trait(enum.Enum):
     REPLACES_VARIABLE = "AssignVariableOp"
     # Its output is a variable's value.
     GIVES_VARIABLE = "*Variable*"
+    # Its output is a variable's handle, or a reference to its buffer.
+    IS_VARIABLE = "VarHandleOp Variable VariableV2"
     # Each row of its indices is one coordinate, and not a list of rows.
     SCATTERS_ND = "*ScatterNd*"
 
@@ -60,6 +62,8 @@ class Trait(enum.Enum):
     # Its second output is a oneDNN workspace.
     HAS_WORKSPACE = "_Mkl*MaxPool*"
 
+    SWITCHES = "Switch RefSwitch"
+    MERGES = "Merge RefMerge"
     COLLECTIVE = "Collective*"
     RUNS_PYTHON = "*PyFunc*"
     # A data set, an iterator or an optional of tf.data.
@@ -84,6 +88,12 @@ DROPPING_STAGES = (
     *("IgnoreErrors", "Filter", "Unique", "GroupBy", "FlatMap", "Interleave", "Skip", "Shuffle"),
     "Repeat",
 )
+# Elementwise ops whose gradients can run before them, and NumPy's function for each.
+NUMPY_UFUNCS = {
+    **{op: op.lower() for op in ("Cosh", "Expm1", "Log", "Log1p", "Sinh", "Square")},
+    **{op: f"arc{op[1:]}" for op in ("Acos", "Asin", "Atanh")},
+    "RealDiv": "divide",
+}
 # What oneDNN and Grappler put before an op's name. C++ reads it too, as an ECMAScript pattern.
 REWRITE_PREFIX = "^_(?=Mkl|Fused)(?:Mkl)?(?:Native|Eager)?(?:Fused(?!BatchNorm))?"
 

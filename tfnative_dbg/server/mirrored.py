@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import time
 import uuid
@@ -10,11 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tfnative_dbg.recording import values
+from tfnative_dbg.recording import metadata, values
 from tfnative_dbg.recording.layout import RECORDS, Type
+from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.server import forward_ops
 from tfnative_dbg.server.worker import Stop, Worker
 from tfnative_dbg.stream import wire
-from tfnative_dbg.stream.stop_conditions import NO_NAME
+from tfnative_dbg.stream.stop_conditions import NO_NAME, StopCondition
 from tfnative_dbg.stream.wire import Piece
 
 _LONGEST_WAIT_SECONDS = 0.5
@@ -31,7 +34,8 @@ class MirroredWorker(Worker):
         self._requested = self._requested_in_last_reply = 0
         self._sizes: dict[Path, int] = {}
         self._arriving: Path | None = None
-        self._stopped_in: tuple[object, ...] = ()
+        # The job's time at the pause in which it got its condition. Infinite if it was running.
+        self._tested_since_ns = 0 if pause else math.inf
 
     def _request_value(self, stop: Stop, index: int) -> None:
         with self._changed:
@@ -87,29 +91,30 @@ class MirroredWorker(Worker):
                 self._give(dataclasses.replace(self._condition, steps=0))
                 return
             stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
-            if logarithms := self._overtaken_logarithms(stop):
-                self._give(
-                    dataclasses.replace(self._condition, patterns=[NO_NAME], nodes=logarithms)
-                )
+            if forward := self._forward_kernels(stop):
+                self._give(dataclasses.replace(self._condition, patterns=[NO_NAME], nodes=forward))
             else:
-                self._stop, self._stopped_in = stop, (stop.function, stop.step)
+                self._stop = stop
 
-    def _overtaken_logarithms(self, stop: Stop) -> list[int]:
-        """The gradient's 1/x needs no log(x), and may run first. Of a zero, both are infinite."""
-        order, health = self._condition, stop.inputs and stop.inputs[0].health
-        is_first = order.measure in ("inf", "nonfinite") and not order.patterns
-        is_first &= self._stopped_in != (stop.function, stop.step)
-        if not (is_first and stop.gradient_of == "Log" and health and health.zero):
+    def _give(self, condition: StopCondition) -> None:
+        with self._changed:
+            if self._stop:
+                self._tested_since_ns = int(self._stop._key["time_ns"][0])
+            elif self._condition != StopCondition(stops=True):
+                self._tested_since_ns = math.inf
+            super()._give(condition)
+
+    def _forward_kernels(self, stop: Stop) -> list[int]:
+        """The kernels that a stop in a gradient gives way to."""
+        measure = self._condition.measure
+        if self._condition.patterns or not forward_ops.may_give_way(measure, stop.gradient_of):
             return []
-        with self._reading:
-            nodes = self._recording().nodes
-            gradient = nodes[int(stop._key["node"][0])]
-            wanted = "Log", gradient.graph, gradient.inputs[:1]
-            return [
-                number
-                for number, node in nodes.items()
-                if (node.op, node.graph, node.inputs[:1]) == wanted and not node.eager
-            ]
+        # A watch_fn may have left the forward op out of just this call.
+        if metadata.read(self._folder.parent).get("selective"):
+            return []
+        return forward_ops.certain_to_stop(
+            ProcessRecording(self._folder), stop._key, stop._tensors, measure, self._tested_since_ns
+        )
 
     def exchange(self, header: wire.Header, pieces: Sequence[Piece]) -> bytes:
         """Stores the pieces, and returns the reply. Raises ValueError, or OverflowError."""

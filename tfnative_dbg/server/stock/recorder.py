@@ -1,7 +1,6 @@
-"""Makes an ordinary part of what a stock client sends."""
+"""Writes what a stock client sends as an ordinary process recording."""
 
 import json
-import re
 import shutil
 import time
 from collections.abc import Mapping
@@ -9,25 +8,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tensorflow.core.framework.types_pb2 import DT_RESOURCE
 
 from tfnative_dbg.recording import metadata, values
 from tfnative_dbg.recording.graphs import producer
 from tfnative_dbg.recording.layout import COUNTS, MOMENTS, STORED_DIMS, Records, Role, Type, Unread
-from tfnative_dbg.recording.ops import asked_op
+from tfnative_dbg.recording.ops import Trait, asked_op, has_trait
 from tfnative_dbg.recording.propagation import is_bad
 from tfnative_dbg.recording.writing import JournalWriter, RingWriter, record
 from tfnative_dbg.server.stock.chunks import Arrival
+from tfnative_dbg.server.stock.graph import UNKNOWN_OP, Op
 from tfnative_dbg.server.stock.tracebacks import Tracebacks
 
 _GRAPH = "graph 1"
 _LARGEST_FILES = 256 << 20
 _MOST_NODES = 500_000
-_ADDED = re.compile(r"__(copy|dbg)_")
 _SUMMARY = (*COUNTS, *MOMENTS, "dtype", "rank")
 
 
-def _described(arrival: Arrival, stored: Path) -> dict[str, Any] | None:
-    """The fields of a tensor record. None for a debug op that says too little."""
+def _tensor_fields(arrival: Arrival, stored: Path) -> dict[str, Any] | None:
+    """The fields of a tensor record. None for a debug op that gives no health."""
     dtype, shape = arrival.numpy_dtype, list(arrival.shape)
     fields: dict[str, Any] = {"dtype": arrival.dtype}
     if arrival.debug_op == "DebugNumericSummary":
@@ -61,42 +61,33 @@ class StockRecorder:
             RingWriter(folder, size * 3 // 4),
         )
         self.journal.append(record(Type.FUNCTION, id=1), {"name": "Session.run"})
-        # No client says when it has ended, and each of its runs is whole.
+        # Marked closed from the start: a client never says that it has ended.
         metadata.write(folder / metadata.PROCESS, {"host": host, "closed": True, "client": "stock"})
-        # Each op of the graph: its type, and its inputs as name:slot.
-        self.ops: dict[str, tuple[str, list[str]]] = {}
+        # The ops of all the client's graphs, by node name.
+        self.ops: dict[str, Op] = {}
         self._nodes: dict[tuple[str, ...], tuple[int | None, Records]] = {}
-        self._said: set[str] = set()
+        self._written_once: set[str] = set()
         self.step = self._calls = 0
-        # Of this run: each name:slot's last record, and what each node's last call has had.
+        # In this run: each tensor's latest record, and for each node its latest call number and
+        # the (slot, debug op) pairs that have arrived for that call.
         self.latest: dict[str, Records] = {}
         self._running: dict[str, tuple[int, set[tuple[int, str]]]] = {}
 
     def _is_new(self, text: str) -> bool:
-        is_new = text not in self._said and len(self._said) < 1000
-        self._said |= {text} if is_new else set()
+        is_new = text not in self._written_once and len(self._written_once) < 1000
+        if is_new:
+            self._written_once.add(text)
         return is_new
 
     def note(self, text: str) -> None:
         if self._is_new(text):
             self.journal.append(record(Type.NOTE), {"text": text})
 
-    def _detail(self, kind: str, content: Mapping[str, Any]) -> None:
+    def _detail(self, kind: str, content: Mapping[str, object]) -> None:
         self.journal.append(record(Type.DETAIL), {"kind": kind, "json": json.dumps(content)})
 
-    def add_graph(self, graph: Any) -> None:
-        copies = {
-            node.name: node.input[0]
-            for node in graph.node
-            if _ADDED.match(node.name) and node.input
-        }
-        new = {}
-        for node in (node for node in graph.node if not _ADDED.match(node.name)):
-            inputs = (copies.get(name, name) for name in node.input if not name.startswith("^"))
-            if self.ops.get(node.name) != (
-                op := (node.op, [n if ":" in n else f"{n}:0" for n in inputs])
-            ):
-                new[node.name] = op
+    def add_ops(self, ops: Mapping[str, Op]) -> None:
+        new = {name: op for name, op in ops.items() if self.ops.get(name) != op}
         if len(self.ops) + len(new) > _MOST_NODES:
             raise OverflowError(f"the graphs have over {_MOST_NODES} nodes")
         self.ops |= new
@@ -104,7 +95,7 @@ class StockRecorder:
         numbers = {
             line: index for index, line in enumerate({lines[name] for name in new if name in lines})
         }
-        nodes: dict[str, list[Any]] = {
+        nodes: dict[str, list[object]] = {
             name: [
                 asked_op(op),
                 [p for p in map(producer, inputs) if p in self.ops],
@@ -127,11 +118,13 @@ class StockRecorder:
         self.latest, self._running = {}, {}
 
     def _node(self, arrival: Arrival) -> tuple[int | None, Records]:
-        op, inputs = self.ops.get(arrival.node, ("", []))
+        op, inputs = self.ops.get(arrival.node, UNKNOWN_OP)
         if (key := (arrival.node, op, arrival.device)) not in self._nodes:
             if len(self._nodes) >= _MOST_NODES:
                 raise OverflowError(f"tensors came from over {_MOST_NODES} nodes")
             fields = {"name": arrival.node, "op": op, "device": arrival.device, "graph": _GRAPH}
+            if has_trait(op, Trait.READS_VARIABLES):
+                fields["input_dtypes"] = str(DT_RESOURCE)
             totals = record(Type.NODE, id=len(self._nodes) + 1)
             self._nodes[key] = (
                 self.journal.append(totals, fields | {"inputs": "\n".join(inputs)}),
@@ -141,11 +134,13 @@ class StockRecorder:
 
     def add_tensor(self, arrival: Arrival) -> Records | None:
         offset, totals = self._node(arrival)
-        call, had = self._running.get(arrival.node, (0, set()))
-        if is_new := not call or (arrival.slot, arrival.debug_op) in had:
+        call, arrived = self._running.get(arrival.node, (0, set()))
+        if is_new := not call or (arrival.slot, arrival.debug_op) in arrived:
             self._calls += 1
-            call, had = self._running[arrival.node] = self._calls, set()
-        fields = _described(arrival, values.path_of(self.folder, call, Role.OUTPUT, arrival.slot))
+            call, arrived = self._running[arrival.node] = self._calls, set()
+        fields = _tensor_fields(
+            arrival, values.path_of(self.folder, call, Role.OUTPUT, arrival.slot)
+        )
         if fields is None:
             self.note(f"what {arrival.debug_op} sent")
             return None
@@ -157,9 +152,9 @@ class StockRecorder:
             "node": totals["id"],
         }
         tensor = record(Type.TENSOR, slot=arrival.slot, **key, **fields)
-        if all(slot != arrival.slot for slot, _ in had):
+        if all(slot != arrival.slot for slot, _ in arrived):
             self._ring.append(tensor)
-        had.add((arrival.slot, arrival.debug_op))
+        arrived.add((arrival.slot, arrival.debug_op))
         if is_new:
             self._ring.append(record(Type.CALL, **key))
             totals["calls"] += 1
@@ -170,9 +165,9 @@ class StockRecorder:
         return tensor
 
     def inputs_of(self, name: str) -> list[tuple[Records, Records]]:
-        """Each one that has come in this run: as its maker's output, and as an input here."""
+        """The node's inputs that have arrived: each one's record, and a copy in the role INPUT."""
         found = []
-        for slot, source in enumerate(self.ops[name][1] if name in self.ops else ()):
+        for slot, source in enumerate(self.ops.get(name, UNKNOWN_OP).inputs):
             if source in self.latest:
                 tensor = self.latest[source].copy()
                 tensor["role"], tensor["slot"], tensor["call"] = (

@@ -9,6 +9,7 @@ from typing import Any
 
 from tensorflow.core.debug.debug_service_pb2 import EventReply
 
+from tfnative_dbg.environment.cache import digest
 from tfnative_dbg.server.stock.chunks import Chunks
 from tfnative_dbg.server.stock.worker import Gate, StockWorker
 
@@ -17,10 +18,13 @@ _MOST_IDLE = 128
 _Client = tuple[str, str]
 
 
-def _run_of(message: str) -> tuple[str, int]:
+def _run_of(message: str) -> tuple[str, int, str]:
+    """The path in the client's URL, the run's number, and a digest of its signature."""
     try:
         run = json.loads(message)
-        return str(run.get("grpc_path", ""))[:1000], int(run["session_run_index"])
+        names = [run.get(key, []) for key in ("input_names", "output_names", "target_nodes")]
+        signature = digest(json.dumps([sorted(each) for each in names]))
+        return str(run.get("grpc_path", ""))[:1000], int(run["session_run_index"]), signature
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError("a run's metadata is not the JSON that TensorFlow sends") from error
 
@@ -65,14 +69,15 @@ class StockStreams:
                         graphs.append(graph)
                         yield EventReply()
                     continue
+                signature = None
                 if message := event.log_message.message:
-                    path, run = _run_of(message)
+                    path, run, signature = _run_of(message)
                 worker = worker or self._take((host, path), run if message else float("inf"))
-                worker.add_graphs(graphs)
+                worker.add_graphs(graphs, signature)
                 if graphs:
                     graphs, chunks.graph_bytes = [], 0
-                if message:
-                    yield worker.start_run()
+                if signature:
+                    yield worker.start_run(signature)
                 elif event.summary.value and (arrival := chunks.tensor(event)):
                     yield from worker.add(arrival, is_active)
         except (ValueError, OverflowError) as error:
