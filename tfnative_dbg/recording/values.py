@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording.layout import COUNTS, MOMENTS
-from tfnative_dbg.recording.slices import parse_slice as parse_slice
 
 FOLDER = "values"
 _BLOCK_ELEMENTS = 1 << 20

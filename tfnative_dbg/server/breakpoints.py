@@ -61,6 +61,3 @@ def at_kernels(
 
 def at_pattern(process: ProcessRecording, condition: StopCondition, pattern: str) -> StopCondition:
     return at_kernels(process, condition, named(pattern), [pattern])
-
-
-order_at, order_to = at_kernels, at_pattern

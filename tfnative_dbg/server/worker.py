@@ -120,10 +120,6 @@ class Worker:
     def resume(self) -> None:
         self._give(StopCondition())
 
-    @property
-    def _order(self) -> StopCondition:
-        return self._condition
-
     def _has_ended(self) -> bool:
         return self._closed or time.monotonic() - self._last_heard > _SECONDS_OF_SILENCE
 

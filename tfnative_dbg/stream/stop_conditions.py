@@ -92,6 +92,3 @@ def parse(text: str) -> StopCondition:
         f"{text!r} is not a condition",
         "use nan, inf or nonfinite, or bound min, max, mean or std, as in: max > 1e4",
     )
-
-
-condition = parse

@@ -37,7 +37,7 @@ def _at_nodes(job: Job, numbers: list[int]) -> tuple[StopCondition, str]:
         return any((function_name(graph) or "graph", name) in keys for graph, name in names)
 
     aim = entries[0].name if len(entries) == 1 else "a watched node"
-    return breakpoints.order_at(job.part, StopCondition(True), wanted), f"to {aim}"
+    return breakpoints.at_kernels(job.part, StopCondition(True), wanted), f"to {aim}"
 
 
 def stop_condition_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
@@ -47,7 +47,7 @@ def stop_condition_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
     if action in ("resume", "step"):
         return StopCondition(action == "step"), "to the next kernel"
     if action == "until":
-        return stop_conditions.condition(str(asked["condition"])), f"until {asked['condition']}"
+        return stop_conditions.parse(str(asked["condition"])), f"until {asked['condition']}"
     if action == "steps":
         condition = stop_conditions.over_steps(
             int(text) if (text := str(asked["count"])).isdecimal() else text
@@ -61,4 +61,4 @@ def stop_condition_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
     pattern = asked["pattern"]
     if not is_sure:
         _check_known(job, pattern)
-    return breakpoints.order_to(job.part, StopCondition(True), pattern), f"to {pattern}"
+    return breakpoints.at_pattern(job.part, StopCondition(True), pattern), f"to {pattern}"

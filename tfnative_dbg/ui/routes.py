@@ -51,7 +51,7 @@ def _state(job: Job, _: Any) -> replies.State:
         "state": state,
         "moment": moment,
         "can_step": job.worker is not None,
-        "aim": job.aim if job.worker and job.worker._order.stops else "",
+        "aim": job.aim if job.worker and job.worker._condition.stops else "",
         "is_lost": bool(
             job.worker and job.worker._script and state == "ended" and not job.worker._closed
         ),

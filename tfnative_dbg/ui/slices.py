@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording import values
+from tfnative_dbg.recording.slices import parse_slice
 from tfnative_dbg.ui.replies import Grid, Reduced, Slice
 
 MOST_POINTS, MOST_CELLS = 1024, 128
@@ -22,7 +23,7 @@ def _sliced(array: NDArray[Any], text: str) -> tuple[NDArray[Any], str]:
     if not text.strip() and array.ndim > 2 and array.size:
         text = f"[{'0, ' * (array.ndim - 2)}:, :]"
     try:
-        indices = values.parse_slice(text)
+        indices = parse_slice(text)
         # With an ellipsis, one element stays an array.
         return array[indices if ... in indices else (*indices, ...)], text
     except (IndexError, ValueError) as error:
