@@ -1,12 +1,14 @@
 """`tfndbg run`, `report` and `gdb`."""
 
+import asyncio
 import json
 import signal
+import tarfile
 from pathlib import Path
 
 from commands import DATA, ROOT, refusal, report, run, script, swapped_calls, tfndbg, unary_op_line
 
-from tfnative_dbg.environment.toolchain import GDB
+from tfnative_dbg.environment.toolchain import GDB, Tool
 
 
 def test_the_script_runs_as_it_would_alone(tmp_path):
@@ -141,3 +143,23 @@ def test_debug_info_is_split_and_found_from_anywhere():
     shown = run(GDB.require(), "-batch", "-ex", "ptype tensorflow::Tensor", library, cwd="/")
     assert "tensorflow::TensorBuffer *buf_;" in shown.stdout
     assert Path(f"{library}.dwp").stat().st_size > Path(library).stat().st_size / 2
+
+
+def test_a_tool_is_installed_from_inside_a_running_loop(tmp_path, monkeypatch):
+    """As in a notebook, where the first watch installs the compiler."""
+    index = {"name": "tiny", "version": "1", "build": "0", "build_number": 0, "subdir": "noarch"}
+    paths = {"paths_version": 1, "paths": [{"_path": "bin/tiny", "path_type": "hardlink"}]}
+    files = {"info/index.json": index, "info/paths.json": paths, "bin/tiny": "installed"}
+    (channel := tmp_path / "channel/noarch").mkdir(parents=True)
+    with tarfile.open(channel / "tiny-1-0.tar.bz2", "w:bz2") as package:
+        for name, content in files.items():
+            package.add(script(tmp_path, json.dumps(content), "member"), name)
+    script(channel, json.dumps({"packages": {"tiny-1-0.tar.bz2": index}}), "repodata.json")
+    monkeypatch.setenv("TFNDBG_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TFNDBG_CHANNEL", channel.parent.as_uri())
+    monkeypatch.delenv("TFNDBG_OFFLINE", raising=False)
+
+    async def cell():
+        return Tool("tiny", "TFNDBG_TINY", "bin/tiny", ("tiny",)).require()
+
+    assert asyncio.run(cell()).read_text() == '"installed"'

@@ -1,15 +1,37 @@
 """The pinned tools. Each is installed from conda-forge when it is first needed."""
 
+import contextlib
 import shutil
+import signal
 import sys
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tfnative_dbg.environment import cache, settings
 from tfnative_dbg.errors import Error, notice
 
 # Unpacked, the packages take about this many times their download.
 _UNPACKED_RATIO = 5
+
+
+def _run_on_own_loop(work: Coroutine[Any, Any, None]) -> None:
+    """On a thread of its own, since in a notebook the caller's thread already runs a loop."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    # The installer's threads inherit the mask and stay, and must not take a launcher's signals.
+    blocked = signal.SIG_BLOCK, signal.valid_signals()
+    thread = ThreadPoolExecutor(1, initializer=signal.pthread_sigmask, initargs=blocked)
+    with contextlib.closing(loop), thread:
+        try:
+            thread.submit(loop.run_until_complete, task).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)
+            raise
 
 
 @dataclass(frozen=True)
@@ -41,8 +63,6 @@ class Tool:
         return cache.ensure(self.prefix, f"installing {self.name}", self._install) / self.program
 
     def _install(self, staging: Path) -> None:
-        import asyncio
-
         import rattler
 
         downloads = staging / "downloads"
@@ -67,7 +87,7 @@ class Tool:
             )
 
         try:
-            asyncio.run(install())
+            _run_on_own_loop(install())
         except Error:
             raise
         except Exception as error:  # rattler's exceptions share no other base
