@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from typing import Any
 
 from tfnative_dbg.cli import (
     bazelrc,
@@ -25,6 +26,16 @@ from tfnative_dbg.cli import (
 from tfnative_dbg.errors import Error, notice
 
 _REFUSED = 2
+
+
+class _Diagnostics(io.FileIO):
+    """Standard error. If its reader or terminal has gone, that must not change the exit status."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,10 +73,19 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.stderr:
+        raw = _Diagnostics(sys.stderr.fileno(), "w", closefd=False)
+        sys.stderr = io.TextIOWrapper(
+            io.BufferedWriter(raw), sys.stderr.encoding, "backslashreplace", line_buffering=True
+        )
+    else:
+        # print() would fall back on standard output, which is the script's.
+        sys.stderr = io.StringIO()
     arguments = _parser().parse_args()
     try:
         code: int = arguments.main(arguments)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except Error as error:
         notice(str(error))
         return _REFUSED

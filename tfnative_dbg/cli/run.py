@@ -21,6 +21,12 @@ from tfnative_dbg.watch.options import (
 )
 
 
+def _exit_status(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 256):
+        raise argparse.ArgumentTypeError(f"{text} is not an exit status; choose from 0 to 255")
+    return int(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_kernels(parser)
     watch = parser.add_argument_group("watch")
@@ -42,6 +48,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the size cap for each process (default: %(default)s)",
     )
     watch.add_argument("--hash", action="store_true", help="hash every output, for tfndbg diff")
+    watch.add_argument(
+        "--error-exitcode",
+        type=_exit_status,
+        default=0,
+        metavar="N",
+        help="the exit status if the script succeeds and the outcome is not ok",
+    )
     nans = parser.add_argument_group("NaNs and infinities")
     nans.add_argument("--stop-on-nan", action="store_true", help="raise an exception at a birth")
     add_repeatable(nans, "--allow", "OP|NODE|FILE:LINE", "a birth there is no fault")
@@ -102,5 +115,11 @@ def main(arguments: argparse.Namespace) -> int:
         metadata.check_unused(arguments.out)
     plan = make_plan(choice(arguments), arguments.keep_optimizers, options)
     return run_recorded(
-        plan, command, arguments.out, arguments.join, arguments.hang_after, arguments.exit_on_hang
+        plan,
+        command,
+        arguments.out,
+        arguments.join,
+        arguments.hang_after,
+        arguments.exit_on_hang,
+        error_exitcode=arguments.error_exitcode,
     )

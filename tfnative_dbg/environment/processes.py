@@ -30,6 +30,11 @@ def cpu_ticks(pid: int) -> int:
     return sum(map(int, _stat(pid)[11:13]))
 
 
+def ignores(pid: int, signal_number: int) -> bool:
+    fields = _stat(pid)
+    return bool(fields and int(fields[30]) >> (signal_number - 1) & 1)
+
+
 def why_unreadable(pid: int) -> tuple[str, str] | None:
     """The problem and the remedy, if a debugger could not attach."""
     if not _stat(pid):

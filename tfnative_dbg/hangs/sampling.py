@@ -1,11 +1,14 @@
 """Samples the live processes of a recording: their CPU use and their stacks."""
 
+import json
 import os
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfnative_dbg.environment import processes
+from tfnative_dbg.environment import processes, settings
 from tfnative_dbg.findings.hang import stalls
 from tfnative_dbg.findings.model import Finding, ThreadGroup
 from tfnative_dbg.recording.process import ProcessRecording
@@ -15,16 +18,17 @@ _BUSY_SHARE = 0.25
 
 
 def _threads(pid: int) -> tuple[list[ThreadGroup], str | None]:
-    from pystack.errors import PystackError
-
-    from tfnative_dbg.hangs.stacks import threads_of
-
-    if refusal := processes.why_unreadable(pid):
-        return [], "; ".join(refusal)
-    try:
-        return threads_of(pid), None
-    except (PystackError, OSError, RuntimeError) as error:
-        return [], str(error)
+    traced = subprocess.run(
+        [sys.executable, "-m", "tfnative_dbg.hangs.tracer", str(pid)],
+        env=settings.helper_environment(),
+        cwd="/",
+        capture_output=True,
+        start_new_session=True,
+    )
+    if traced.returncode != 0:
+        return [], f"their reader ended with status {traced.returncode}"
+    threads, unread = json.loads(traced.stdout)
+    return threads, unread
 
 
 def sample_processes(

@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tfnative_dbg.environment import processes
@@ -13,7 +15,8 @@ from tfnative_dbg.findings.hang import cluster, stalls
 from tfnative_dbg.hangs.sampling import sample_processes
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.in_flight import in_flight
+from tfnative_dbg.recording.in_flight import InFlightCall, in_flight
+from tfnative_dbg.recording.ops import Trait, has_trait
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.report.findings import finding_lines
 from tfnative_dbg.report.text import paragraphs, show
@@ -24,14 +27,41 @@ HUNG = 124
 _PATIENCE_SECONDS = 1.0
 
 
+@dataclass
+class _Unanswered:
+    """The Ctrl-Cs that a process has had during one call into TensorFlow."""
+
+    call: int
+    times: list[float]
+    told_at: float | None = None  # that another would end it
+
+
+def _blocking_call(part: ProcessRecording) -> InFlightCall | None:
+    """The call that keeps the main thread from Python, and so from its signal handlers."""
+    part.refresh()
+    calls = [each for each in in_flight(part) if each["thread"] == part.process["pid"]]
+    if calls and has_trait(calls[-1].node.op, Trait.RUNS_PYTHON):
+        return None
+    return next((each for each in reversed(calls) if each.is_request), None)
+
+
+def _send(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, number)
+
+
 class Watchdog:
-    def __init__(self, folder: Path, hang_after: float | None, exit_on_hang: bool) -> None:
-        self._folder, self._limit, self._exit_on_hang = folder, hang_after, exit_on_hang
+    def __init__(
+        self, folder: Path, job: int, hang_after: float | None, exit_on_hang: bool
+    ) -> None:
+        self._folder, self._job = folder, job
+        self._limit, self._exit_on_hang = hang_after, exit_on_hang
+        self._short_limit = min(hang_after or _PATIENCE_SECONDS, _PATIENCE_SECONDS)
         self._parts: dict[Path, ProcessRecording] = {}
         self._next_poll = self._next_look = 0.0
         self._reported: set[tuple[Path, int | None]] = set()
-        self._interrupted_at: float | None = None
-        self._interrupts = 0
+        self._unanswered: dict[Path, _Unanswered] = {}
+        self._has_failed = False
 
     def _own_parts(self) -> list[ProcessRecording]:
         """Others may record into the same folder."""
@@ -77,28 +107,72 @@ class Watchdog:
         self._next_look = time.monotonic() + max(limit, 5)
         return hung
 
-    def end_job(self) -> None:
-        for part in self._own_parts():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(part.process["pid"], signal.SIGKILL)
+    def _end_job(self, status: int) -> int:
+        for pid in {self._job, *(part.process["pid"] for part in self._own_parts())}:
+            _send(pid, signal.SIGKILL)
+        return status
 
-    def check(self, signals: list[int]) -> int | None:
-        """Given the signals that the launcher got. Returns a status to end the job with."""
-        limit = min(self._limit or _PATIENCE_SECONDS, _PATIENCE_SECONDS)
-        self._interrupts += signals.count(signal.SIGINT)
-        if signal.SIGQUIT in signals or self._interrupts > 1:
+    def _note_interrupt(self, when: float, to_all: bool) -> None:
+        for part in self._own_parts():
+            pid, call = part.process["pid"], _blocking_call(part)
+            got_it = (to_all or pid == self._job) and not processes.ignores(pid, signal.SIGINT)
+            if got_it and call and call["time_ns"] < when * 1e9:
+                earlier = self._unanswered.get(part.folder)
+                if earlier and earlier.call == call["call"]:
+                    earlier.times.append(when)
+                else:
+                    self._unanswered[part.folder] = _Unanswered(call["call"], [when])
+
+    def _must_end(self, part: ProcessRecording) -> bool:
+        """Whether the user insists on a Ctrl-C that this process cannot see."""
+        waiting, call = self._unanswered[part.folder], _blocking_call(part)
+        if not call or call["call"] != waiting.call or not processes.is_alive(part.process):
+            del self._unanswered[part.folder]
+            return False
+        if waiting.told_at is not None:
+            # A hasty second press is not held against a step that may yet end.
+            is_hung = (part.folder, waiting.call) in self._reported
+            return waiting.times[-1] > waiting.told_at or (is_hung and len(waiting.times) > 1)
+        if time.monotonic() - waiting.times[0] > _PATIENCE_SECONDS:
+            self._report([part], self._short_limit, asked=True, prints=True)
+            waiting.told_at = time.monotonic()
+            notice("TensorFlow does not see Ctrl-C while it runs; press it again to end the job")
+        return False
+
+    def _look_last(self, quitting: Sequence[int]) -> None:
+        try:
             if not any(call for _, call in self._reported):
-                self._report(self._own_parts(), limit, asked=True, prints=False)
-            return -(signal.SIGQUIT if signal.SIGQUIT in signals else signal.SIGINT)
-        if signal.SIGINT in signals:
-            self._interrupted_at = time.monotonic()
-        if self._interrupted_at and time.monotonic() - self._interrupted_at > _PATIENCE_SECONDS:
-            self._interrupted_at = None
-            # A script that is busy in Python has seen the signal, and may be saving its work.
-            if waiting := [part for part in self._own_parts() if in_flight(part.reopened())]:
-                self._report(waiting, limit, asked=True, prints=True)
-                notice(
-                    "TensorFlow does not see Ctrl-C while it runs; press it again to end the job"
-                )
+                parts = [part for part in self._own_parts() if part.process["pid"] in quitting]
+                self._report(parts, self._short_limit, asked=True, prints=False)
+        finally:
+            for pid in quitting:
+                _send(pid, signal.SIGQUIT)
+
+    def _check(
+        self, interrupts: Sequence[tuple[float, bool]], quitting: Sequence[int]
+    ) -> int | None:
+        if quitting:
+            self._look_last(quitting)
+        for when, to_all in interrupts:
+            self._note_interrupt(when, to_all)
+        for part in [self._parts[path] for path in self._unanswered]:
+            if self._must_end(part):
+                if part.process["pid"] == self._job:
+                    return self._end_job(-signal.SIGINT)
+                _send(part.process["pid"], signal.SIGKILL)
         due = self._limit and time.monotonic() >= self._next_poll
-        return HUNG if due and self._poll(self._limit or 0) and self._exit_on_hang else None
+        if due and self._poll(self._limit or 0) and self._exit_on_hang:
+            return self._end_job(HUNG)
+        return None
+
+    def check(
+        self, interrupts: Sequence[tuple[float, bool]], quitting: Sequence[int]
+    ) -> int | None:
+        """Given what the relay has seen. If it kills the job, it returns the status to give."""
+        try:
+            return self._check(interrupts, quitting)
+        except Exception as error:  # a damaged recording, say, which must not take the job down
+            if not self._has_failed:
+                notice(f"could not look at the job: {error}")
+            self._has_failed = True
+            return None

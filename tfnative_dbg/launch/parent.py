@@ -1,6 +1,8 @@
 """Builds what a script needs, and starts it."""
 
+import ctypes
 import dataclasses
+import functools
 import json
 import os
 import signal
@@ -16,10 +18,12 @@ from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.environment import settings
 from tfnative_dbg.kernels import sanitizers
 from tfnative_dbg.kernels.choice import Choice
+from tfnative_dbg.launch.relay import CATCHABLE, Relay, libc
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.options import OFF, VMODULE, Options, vmodule
 
 _BOOTSTRAP = Path(__file__).with_name("bootstrap")
+_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -69,37 +73,45 @@ def shell_status(status: int) -> int:
 
 
 class Child:
-    """A process that this one outlives, whichever signal comes."""
+    """A process that gets this one's signals, and whose end this one lives to see.
+
+    Signals stay blocked here from now on, so that a late one cannot replace the child's status.
+    """
 
     def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
-        self._process = subprocess.Popen(command, env=os.environ | dict(variables), close_fds=False)
-        self._signals: list[int] = []
-        # A terminal sends the first two to the child as well.
-        noted = signal.SIGINT, signal.SIGQUIT
-        passed_on = signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2
-        self._handlers = {
-            **{s: signal.signal(s, lambda number, _: self._signals.append(number)) for s in noted},
-            **{s: signal.signal(s, lambda n, _: self._process.send_signal(n)) for s in passed_on},
-        }
+        self._handlers = {number: signal.getsignal(number) for number in CATCHABLE}
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
+        # If it were ignored, the kernel would discard the child's status.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._process = subprocess.Popen(
+            command,
+            env=os.environ | dict(variables),
+            close_fds=False,
+            preexec_fn=functools.partial(self._before_exec, os.getpid()),
+        )
+        self.pid = self._process.pid
+        self.relay = Relay(self.pid, command[1:])
+        for number in CATCHABLE - {signal.SIGCHLD}:
+            signal.signal(number, self.relay.hold)
 
-    def take_signals(self) -> list[int]:
-        taken, self._signals = self._signals, []
-        return taken
+    def _before_exec(self, launcher: int) -> None:
+        # SIGKILL cannot be passed on in any other way.
+        libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != launcher:
+            signal.raise_signal(signal.SIGKILL)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler if handler == signal.SIG_IGN else signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
-    def wait(self, seconds: float | None = None) -> int | None:
-        """Its status, or minus the signal that ended it, or None while it runs."""
-        try:
-            return self._process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return None
-
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+    def wait(self) -> int:
+        """Its status, or minus the signal that ended it."""
+        while (status := self._process.poll()) is None:
+            self.relay.step()
+        # It runs on while its stacks are read, and may have reached its end meanwhile.
+        return -signal.SIGQUIT if self.relay.job_has_quit and status >= 0 else status
 
     def __enter__(self) -> "Child":
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+        self.relay.close()

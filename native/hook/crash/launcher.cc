@@ -2,12 +2,22 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include <cerrno>
+
 #include "native/hook/hook.h"
 
 namespace tfndbg {
 namespace {
 
 pid_t launcher = 0;
+
+// The launcher reads this process's stacks, and then sends SIGQUIT again, which is fatal by then.
+// It is asked by a real-time signal, since that cannot merge with a SIGQUIT to the whole group.
+void AskForLastLook(int) {
+  const int saved_errno = errno;
+  if (sigqueue(launcher, SIGRTMAX, {SIGQUIT}) != 0) raise(SIGQUIT);
+  errno = saved_errno;
+}
 
 }  // namespace
 
@@ -17,13 +27,8 @@ void ServeLauncher(int pid) {
   prctl(PR_SET_PTRACER, pid);
   struct sigaction action = {};
   if (sigaction(SIGQUIT, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
-  // The launcher ends the job once it has looked at it.
-  action.sa_handler = [](int) {
-    if (kill(launcher, SIGQUIT) == 0) return;
-    signal(SIGQUIT, SIG_DFL);
-    raise(SIGQUIT);
-  };
-  action.sa_flags = SA_RESTART;
+  action.sa_handler = AskForLastLook;
+  action.sa_flags = SA_RESTART | SA_RESETHAND;
   sigaction(SIGQUIT, &action, nullptr);
 }
 
