@@ -144,3 +144,24 @@ def tensorboard(*command):
             said += line
         threading.Thread(target=server.stderr.read, daemon=True).start()
         yield found[0]
+
+
+def next_line(output):
+    """The first `next:` line that a command printed."""
+    return re.search(r"^next: (.*)$", output, re.MULTILINE)[1]
+
+
+def as_printed(line, cwd, typed="", status=0):
+    """Pastes a line into a shell. `typed` is for a debugger's prompt. Returns all its output."""
+    done = subprocess.run(
+        ["sh", "-c", line],
+        cwd=cwd,
+        env=os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"},
+        input=typed,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == status, f"{line}\nstatus {done.returncode}\n{done.stdout}"
+    return done.stdout

@@ -9,7 +9,19 @@ import tarfile
 
 import numpy as np
 import pytest
-from commands import BIN, DATA, line_of, refusal, report, run, script, started, tfndbg
+from commands import (
+    BIN,
+    DATA,
+    as_printed,
+    line_of,
+    next_line,
+    refusal,
+    report,
+    run,
+    script,
+    started,
+    tfndbg,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -69,6 +81,42 @@ def test_from_fuzz_to_script_to_gdb(tmp_path):
     assert "holds the corpus of ZeroDimension" in refusal("fuzz", "Log", "--out", out)
 
 
+def test_an_op_in_a_namespace_and_its_dtypes(tmp_path):
+    out = tmp_path / "a földer"
+    healthy = _fuzz("Acme>Typed", out, 2000, "--dtypes", "float32,int64", status=0)
+    assert healthy["fuzz"]["accepted"] == 2000
+    [found] = _fuzz("Acme>Typed", out, 50, "--dtypes", "float64")["findings"]
+    assert found["fuzz"]["fails_on_stock"] and "SIGABRT" in found["fuzz"]["stock"]
+    shown = as_printed(found["next"], tmp_path, "continue\nbacktrace\n")
+    assert "Acme>Typed, node kernel" in shown
+    assert f"faulty.cc:{line_of(FAULTY, '// Acme>Typed')}" in shown.partition("SIGABRT")[2]
+    advice = next_line(refusal("replay", found["fuzz"]["folder"]))
+    assert "SIGABRT in Acme>Typed" in as_printed(advice, tmp_path, status=128 + signal.SIGABRT)
+    for dtypes, reason in (("int8", "no CPU kernel of Acme>Typed for int8"), ("x", "not a list")):
+        assert reason in refusal(
+            "fuzz", "Acme>Typed", "--debug", FAULTY, "--dtypes", dtypes, cwd=tmp_path
+        )
+
+
+@pytest.mark.fresh
+@pytest.mark.parametrize(
+    ("code", "reached"),
+    [
+        ("tf.raw_ops.Cholesky(input=[1.0])", True),
+        ("tf.raw_ops.Cholesky(input=[True])", False),
+        ("tf.raw_ops.Cholesky(input=tf.fill([-1], 1.0))", False),
+        ("tf.raw_ops.Acme>Cholesky(input=[[1.0]])", False),
+    ],
+)
+def test_a_script_that_fails_by_itself_says_nothing_of_the_kernel(code, reached, tmp_path):
+    from tfnative_dbg.fuzz import stock
+
+    file = script(tmp_path, f"import tensorflow as tf\n{code}")
+    fails, what = stock.verdict(file, "Cholesky", "", 600)
+    assert fails is (False if reached else None)
+    assert what.startswith("does not crash, and raises Invalid" if reached else "was not tried")
+
+
 def test_goes_on_past_each_kind_of_failure(tmp_path):
     summary = _fuzz("ManyFaults", tmp_path, 20_000, "--timeout", 0.3, "--jobs", 2)
     kinds = {"signal": "crash", "check": "crash", "timeout": "hang"}
@@ -92,8 +140,12 @@ def test_a_recording_seeds_the_corpus(tmp_path):
         import tensorflow as tf, tfnative_dbg as dbg
         dbg.swap({str(FAULTY)!r}).needs_seed(tf.ones([100, 784]), [321 * 321, 654321])
     """
-    tfndbg("run", "--keep-inputs", "NeedsSeed", "--out", tmp_path / "run", script(tmp_path, text))
-    seeded = _fuzz("NeedsSeed", tmp_path / "out", 3000, "--seed-from", tmp_path / "run")
+    tfndbg("run", "--out", "plain", script(tmp_path, text, "my job.py"), cwd=tmp_path)
+    flags = ["--debug", FAULTY, "--seed-from", "plain"]
+    as_printed(next_line(refusal("fuzz", "NeedsSeed", *flags, cwd=tmp_path)), tmp_path)
+    seeded = _fuzz(
+        "NeedsSeed", tmp_path / "out", 3000, "--seed-from", tmp_path / "tfndbg-runs/0001"
+    )
     assert [_line(each) for each in seeded["findings"]] == [line_of(FAULTY, "// NeedsSeed")]
 
 
@@ -125,6 +177,8 @@ def test_a_stock_kernel_and_a_stored_corpus(tmp_path):
     command = [BIN / "tfndbg", "fuzz", "SegmentSum", "--dtypes", "float32", "--out", out]
     [mended] = _fuzz("SegmentSum", out, 1, "--dtypes", "float32", source=None, status=0)["findings"]
     assert (mended["severity"], mended["fuzz"]["mended"]) == ("note", True)
+    as_printed(mended["next"], tmp_path)
+    assert report(out)["findings"] == []
 
     with started(*command, "--time", 600) as job:
         assert "a second" in job.stderr.readline()

@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <iterator>
+#include <sstream>
 
 #include "absl/log/globals.h"
 #include "absl/log/internal/globals.h"
@@ -55,6 +57,13 @@ std::optional<Call> Next(absl::string_view entry, Random& random) {
   return call;
 }
 
+// The driver passes --dtypes as DataType numbers. Empty for all.
+std::vector<int> ChosenDtypes() {
+  const char* numbers = getenv("_TFNDBG_FUZZ_DTYPES");
+  std::istringstream stream(numbers ? numbers : "");
+  return {std::istream_iterator<int>(stream), {}};
+}
+
 // Every rejected input would log a warning.
 void SilenceWarnings() {
   setenv("TF_CPP_MIN_LOG_LEVEL", "3", 1);
@@ -71,6 +80,9 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   SilenceWarnings();
   target = new Target(HasDriver() ? getenv("_TFNDBG_FUZZ_OP") : tfndbg_fuzzed_op);
   if (HasDriver()) {
+    if (const auto dtypes = ChosenDtypes(); target->op() && !dtypes.empty()) {
+      target->KeepOnly(dtypes);
+    }
     const std::string op = target->op() ? target->op()->SerializeAsString() : "";
     dprintf(STDOUT_FILENO, "\ntfndbg: %zu %s\n", target->kernels().size(),
             absl::BytesToHexString(op).c_str());

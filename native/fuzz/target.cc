@@ -20,6 +20,40 @@ bool HasUsableTypes(const tf::KernelDef& kernel) {
   });
 }
 
+bool IsType(const tf::OpDef::AttrDef& attribute) {
+  return attribute.type() == "type" || attribute.type() == "list(type)";
+}
+
+bool IsIndexType(int type) {
+  return type == tf::DT_INT16 || type == tf::DT_INT32 || type == tf::DT_INT64;
+}
+
+// The types that the kernel takes for the attribute. Empty if it takes any.
+std::vector<int> TypesOf(const tf::OpDef::AttrDef& attribute, const tf::KernelDef& kernel) {
+  const tf::AttrValue* allowed = &attribute.allowed_values();
+  for (const auto& constraint : kernel.constraint()) {
+    if (constraint.name() == attribute.name()) allowed = &constraint.allowed_values();
+  }
+  return {allowed->list().type().begin(), allowed->list().type().end()};
+}
+
+// Returns whether the kernel takes any of `dtypes` for the attribute.
+bool Narrow(const tf::OpDef::AttrDef& attribute, const std::vector<int>& dtypes,
+            tf::KernelDef& kernel) {
+  const std::vector<int> taken = TypesOf(attribute, kernel);
+  auto& constraints = *kernel.mutable_constraint();
+  const auto old =
+      absl::c_find_if(constraints, [&](auto& each) { return each.name() == attribute.name(); });
+  auto& constraint = old == constraints.end() ? *constraints.Add() : *old;
+  constraint.set_name(attribute.name());
+  auto& types = *constraint.mutable_allowed_values()->mutable_list()->mutable_type();
+  types.Clear();
+  for (const int type : dtypes) {
+    if (taken.empty() || absl::c_linear_search(taken, type)) types.Add(type);
+  }
+  return !types.empty();
+}
+
 }  // namespace
 
 bool CanMake(tf::DataType type) { return type == tf::DT_STRING || tf::DataTypeCanUseMemcpy(type); }
@@ -35,6 +69,27 @@ Target::Target(const std::string& name) {
   });
   absl::c_stable_partition(
       kernels_, [](const Kernel& each) { return each.definition.device_type() == tf::DEVICE_CPU; });
+}
+
+// Follows the rule for stock ops, in tfnative_dbg/catalog/selection.py: an attribute is left alone
+// if it takes none of `dtypes`, or if it is an index type beside another type.
+void Target::KeepOnly(const std::vector<int>& dtypes) {
+  bool is_taken = absl::c_any_of(
+      op_->input_arg(), [&](auto& input) { return absl::c_linear_search(dtypes, input.type()); });
+  for (const auto& attribute : op_->attr()) {
+    if (!IsType(attribute)) continue;
+    bool is_index = absl::c_count_if(op_->attr(), IsType) > 1;
+    std::vector<Kernel> narrowed;
+    for (Kernel kernel : kernels_) {
+      const std::vector<int> types = TypesOf(attribute, kernel.definition);
+      is_index = is_index && !types.empty() && absl::c_all_of(types, IsIndexType);
+      if (Narrow(attribute, dtypes, kernel.definition)) narrowed.push_back(kernel);
+    }
+    if (is_index || narrowed.empty()) continue;
+    kernels_ = narrowed;
+    is_taken = true;
+  }
+  if (!is_taken) kernels_.clear();
 }
 
 std::shared_ptr<Node> Target::MakeNode(const std::string& bytes) const {

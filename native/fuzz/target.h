@@ -46,6 +46,9 @@ class Target {
   const tf::OpDef* op() const { return op_; }
   const std::vector<Kernel>& kernels() const { return kernels_; }
 
+  // Narrows the kernels to `dtypes`. None is left if the op takes none of them.
+  void KeepOnly(const std::vector<int>& dtypes);
+
   // Null if the definition is invalid, or matches none of the rebuilt kernels.
   std::shared_ptr<Node> NodeFor(const tf::NodeDef& definition);
 

@@ -93,6 +93,24 @@ struct LateOp : AsyncOpKernel {
   }
 };
 
+// In a namespace, as all of TensorFlow Addons' ops are. Only float64 fails.
+struct TypedOp : OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(OpKernelContext* context) override {
+    if (context->input(0).dtype() == DT_DOUBLE) std::abort();  // Acme>Typed
+    context->set_output(0, context->input(0));
+  }
+};
+
+REGISTER_OP("Acme>Typed")
+    .Input("values: T")
+    .Input("index: Tindex")
+    .Attr("T: {float, double}")
+    .Attr("Tindex: {int32, int64}")
+    .Output("result: T");
+REGISTER_KERNEL_BUILDER(Name("Acme>Typed").Device(DEVICE_CPU).TypeConstraint<int>("Tindex"),
+                        TypedOp);
+
 #define REGISTER(name, ...)       \
   REGISTER_OP(name)               \
       .Input("values: float")     \

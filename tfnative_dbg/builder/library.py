@@ -24,6 +24,8 @@ class Library:
     probes: tuple[str, ...]
     # The ops that the user named. Empty for all.
     asked: tuple[str, ...] = field(compare=False)
+    # The command-line flags that would build it again.
+    flags: Sequence[str] = field(default=(), compare=False)
 
     def tell_of_optimised_parts(self) -> None:
         if self.optimised:

@@ -1,6 +1,7 @@
 """Run a script or a saved call under a debugger, attach to a job, or open a core."""
 
 import argparse
+import dataclasses
 import json
 import os
 from pathlib import Path
@@ -10,11 +11,10 @@ from tfnative_dbg.cli.arguments import add_script, script_command
 from tfnative_dbg.debuggers import commands
 from tfnative_dbg.debuggers.commands import Target
 from tfnative_dbg.debuggers.setup import WATCH, setup
-from tfnative_dbg.environment import settings
 from tfnative_dbg.environment.processes import why_unreadable
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.kernels.arguments import add_kernels, add_repeatable, choice
-from tfnative_dbg.kernels.choice import is_prebuilt, names_files
+from tfnative_dbg.kernels.choice import Choice, is_prebuilt
 from tfnative_dbg.launch.parent import Child, make_plan, shell_status
 from tfnative_dbg.watch.options import ops_that_run_for
 
@@ -39,28 +39,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_script(parser)
 
 
-def _replay(arguments: argparse.Namespace, stops: list[str]) -> Target:
+def _replay(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Choice]:
     from tfnative_dbg.replay.choice import choose
 
     replay = choose(arguments.replay)
     os.environ.update(replay.variables)
-    op, ran_as, catalog = replay.op, replay.ran_as, load_catalog()
-    has_source = arguments.source or os.environ.get(settings.SOURCE)
-    from_headers = ran_as in catalog and any(each.recipe for each in catalog.registrations(ran_as))
-    if not stops and (arguments.debug or has_source or from_headers):
-        stops.append(ran_as)
+    asked = choice(arguments)
+    # Sanitizers alone do not insist on a rebuild here, so that gdb starts without any source.
+    can_build = asked.can_rebuild(replay.ran_as) or replay.recorded_flags
+    kernels = replay.kernels(asked, [arguments.command, "--replay"]) if can_build else asked
+    if not kernels.kernels and kernels.can_rebuild(replay.ran_as):
+        kernels = replay.rebuilt(kernels)
+    if not stops and kernels.kernels:
+        stops.append(replay.ran_as)
     elif not stops:
-        notice(f"rebuilding {op} needs --source, so the stock kernel runs")
+        notice(f"rebuilding {replay.ran_as} needs its source, so the stock kernel runs")
         # A crash stops by itself.
         arguments.break_nan |= replay.finding["kind"] == "nonfinite"
     arguments.keep_optimizers = True
     arguments.ex = ["tf op", *arguments.ex]
-    return Target(replay.command)
+    return Target(replay.command), kernels
 
 
-def _target(arguments: argparse.Namespace, stops: list[str]) -> Target:
+def _with_ops(kernels: Choice, ops: list[str]) -> Choice:
+    """An op to stop in has to be rebuilt, unless a file or a library that was given may hold it."""
+    if any(map(is_prebuilt, kernels.kernels)):
+        return kernels
+    if files := {file.name for file in kernels.files_and_ops()[0]}:
+        stock = filter(kernels.can_rebuild, ops)
+        registrations = load_catalog().registrations
+        ops = [op for op in stock if all(each.file not in files for each in registrations(op))]
+    return dataclasses.replace(kernels, kernels=[*dict.fromkeys([*kernels.kernels, *ops])])
+
+
+def _target(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Choice]:
     if arguments.pid is None and not (arguments.core or arguments.replay):
-        return Target(script_command(arguments))
+        return Target(script_command(arguments)), choice(arguments)
     if arguments.script or arguments.module:
         raise Error("a script cannot go with --pid, --core or --replay", "leave out one of them")
     if arguments.replay:
@@ -76,7 +90,7 @@ def _target(arguments: argparse.Namespace, stops: list[str]) -> Target:
         )
     if not arguments.core and (refusal := why_unreadable(arguments.pid)):
         raise Error(*refusal)
-    return Target(pid=arguments.pid, core=arguments.core)
+    return Target(pid=arguments.pid, core=arguments.core), choice(arguments)
 
 
 def _write_new(path: Path, content: object) -> None:
@@ -90,20 +104,18 @@ def _write_new(path: Path, content: object) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     stops = vars(arguments)["break"]
-    target = _target(arguments, stops)
+    target, kernels = _target(arguments, stops)
     places = [stop for stop in stops if ":" in stop]
     ops = [stop for stop in stops if ":" not in stop]
-    # An op to stop in has to be rebuilt. If files or libraries were given, assume they have it.
-    if not any(names_files(name) or is_prebuilt(name) for name in arguments.debug):
-        arguments.debug += ops
-    plan = make_plan(choice(arguments), arguments.keep_optimizers, WATCH)
+    kernels = _with_ops(kernels, ops)
+    plan = make_plan(kernels, arguments.keep_optimizers, WATCH)
     breaks = []
     if arguments.break_node:
         breaks.append(f"break-node {arguments.break_node}")
     if arguments.break_nan:
         breaks.append("break-nan")
     told = setup(plan, places + ops_that_run_for(ops), breaks if target.command else [])
-    told |= {"ops": arguments.debug, "core": str(target.core), "attached": bool(target.pid)}
+    told |= {"ops": [*kernels.kernels], "core": str(target.core), "attached": bool(target.pid)}
     if arguments.launch_json:
         _write_new(arguments.launch_json, commands.launch_json(arguments.command, target, told))
         return 0

@@ -22,10 +22,8 @@ def main(arguments: argparse.Namespace) -> int:
 
     replay = choose(arguments.folder)
     os.environ.update(replay.variables)
-    if (arguments.printf or arguments.sanitize) and not arguments.debug:
-        arguments.debug = [replay.op]
     # The script calls its kernel directly, so no optimiser can replace it.
-    plan = make_plan(choice(arguments), True, Options("check"))
+    plan = make_plan(replay.kernels(choice(arguments), ["replay"]), True, Options("check"))
     return run_recorded(
         plan, replay.command, arguments.out, shown_as=[sys.executable, str(replay.script)]
     )

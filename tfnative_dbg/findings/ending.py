@@ -45,7 +45,7 @@ def _uncaught_error(folder: Folder, part: ProcessRecording) -> Finding:
         where = at_key(part, failed[-1:])
         found = {**found, **where, "python": where["python"] or found["python"]}
         found |= {"message": f"{where['op']} failed with {status}"}
-        return found | {"next": gdb_command(folder, where["op"] or "")}
+        return found | {"next": gdb_command(folder, where["ran_as"] or "", where["node"] or "")}
     if status in _NO_ANSWER and (silence := cluster.silence(peers)):
         advice = "check that it runs, and that its address can be reached from here"
         return found | {"message": f"{status}: {silence}", "next": advice, "peers": peers}

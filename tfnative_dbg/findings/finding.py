@@ -1,15 +1,14 @@
 """Makes findings, and their evidence, from a recording's records."""
 
 import math
-import shlex
 from typing import cast, get_origin
 
+from tfnative_dbg.findings.advice import command_for as command_for
+from tfnative_dbg.findings.advice import gdb_command as gdb_command
 from tfnative_dbg.findings.model import Evidence, Finding, Health, Kind, Severity, Tensor
 from tfnative_dbg.recording.columns import call_columns, health_table
-from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.graphs import SourceOp
 from tfnative_dbg.recording.layout import Records, Role
-from tfnative_dbg.recording.metadata import Metadata
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Row, Table
@@ -27,17 +26,6 @@ def finding(
     for each in evidence:
         found = {**found, **each}
     return found | {"kind": kind, "severity": severity, "message": message, "next": next_step}
-
-
-def command_for(metadata: Metadata, *words: str) -> str | None:
-    """A tfndbg command line that ends with the recorded script, if the recording has one."""
-    script = metadata.get("command", [])[1:]
-    return shlex.join(["tfndbg", *words, *script]) if script else None
-
-
-def gdb_command(folder: Folder, op: str = "") -> str:
-    words = ["gdb", "--break", op] if op else ["gdb"]
-    return command_for(folder.metadata, *words) or f"tfndbg {' '.join(words)} SCRIPT"
 
 
 def at_node(part: ProcessRecording, node: Node, source_op: SourceOp | None = None) -> Evidence:

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.findings.advice import only_kernel_flags
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.model import Evidence, Finding, FuzzDetails, Kind
 from tfnative_dbg.recording.folder import Folder
@@ -31,18 +32,31 @@ def details_of(found: Evidence) -> FuzzDetails:
     return details
 
 
+def kernel_flags(folder: Path) -> list[str]:
+    """The flags that build a finding's kernel, with the sanitizers if it takes them to fail."""
+    details = details_of(stored(folder))
+    flags = only_kernel_flags(details["kernels"])
+    return [*flags, "--sanitize=address,undefined"] if details["failure"] == "sanitizer" else flags
+
+
+def _next_step(folder: Path, details: FuzzDetails) -> str:
+    if details["mended"]:
+        return shlex.join(["rm", "-r", str(folder)])
+    # A call that cannot be written as a script cannot be replayed either.
+    if not (folder / SCRIPT).exists():
+        return shlex.join(["cat", str(folder / LOG)])
+    return shlex.join(["tfndbg", "gdb", "--replay", str(folder), *kernel_flags(folder)])
+
+
 def _read(folder: Path, top: Path) -> Finding:
     known = stored(folder)
     details, script = details_of(known), folder / SCRIPT
-    words = ["tfndbg", "gdb", "--replay", str(folder), *details.pop("kernels")]
-    if details["failure"] == "sanitizer":
-        words.append("--sanitize=address,undefined")
-    found: Finding = {**finding(known["kind"], "error", "", shlex.join(words)), **known}
+    del details["kernels"]
+    found: Finding = {**finding(known["kind"], "error", "", _next_step(folder, details)), **known}
     found["saved"] = {"folder": str((folder / CALL).relative_to(top)), "missing": []}
     details |= {"folder": str(folder), "script": str(script) if script.exists() else None}
     if details["mended"]:
         found |= {"severity": "note", "message": f"no longer found: {found['message']}"}
-        found["next"] = f"remove {shlex.quote(str(folder))}"
     return found
 
 

@@ -94,7 +94,7 @@ def _errors(part: ProcessRecording) -> Iterator[Finding]:
             seen.add(key)
             # If the program caught the error, it is only a note.
             severity: Severity = "error" if said[:80] in uncaught else "note"
-            next_step = "name another device, or allow soft placement"
+            next_step = "name another device, or call tf.config.set_soft_device_placement(True)"
             yield finding("placement", severity, message, next_step) | {
                 "op": source_op.op,
                 "node": error.get("node"),

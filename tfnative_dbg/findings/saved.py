@@ -1,11 +1,16 @@
 """What was saved of a failing call, for `tfndbg replay`."""
 
+import re
 import shlex
 
-from tfnative_dbg.findings.finding import command_for
+from tfnative_dbg.findings import advice
 from tfnative_dbg.findings.model import Evidence, MissingInput, SavedCall, Tensor
 from tfnative_dbg.recording.metadata import Metadata
+from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.process import ProcessRecording
+
+_HAS_EFFECTS = re.compile(r"PyFunc|File|Save|Merge.*Checkpoints|Rpc|Print|Summary|Debug")
+_LARGEST_MB = 1_000_000
 
 
 def _why_missing(dtype: str, tensor: Tensor | None) -> str:
@@ -35,16 +40,46 @@ def saved_call(
     return {"folder": f"{part.name}/{folder.name}", "missing": missing}
 
 
-def next_step(part: ProcessRecording, found: Evidence, metadata: Metadata) -> str | None:
-    """A replay if all inputs were saved, or the rerun that would save them."""
-    if not (saved := found.get("saved")):
+def can_run_alone(op: str) -> bool:
+    return not _HAS_EFFECTS.search(op)
+
+
+def how_to_save(found: Evidence, metadata: Metadata) -> str | None:
+    """The rerun that would save the inputs that are missing, if there is one."""
+    missing = saved["missing"] if (saved := found.get("saved")) else []
+    reasons, node = {each["reason"] for each in missing}, found.get("node")
+    if not (node and reasons and reasons <= {"overwritten", "too large"}):
         return None
-    reasons = {missing["reason"] for missing in saved["missing"]}
-    if not reasons:
-        return f"tfndbg gdb --replay {shlex.quote(str(part.folder.parent))}"
-    if reasons <= {"overwritten", "too large"}:
-        words = ["run", "--keep-inputs", found["node"] or ""]
-        if "too large" in reasons:
-            words += ["--max-mb", str(round(metadata.get("max_mb", 256) * 16))]
-        return command_for(metadata, *words)
-    return None
+    changes: Metadata = {"keep_inputs": [*dict.fromkeys([*metadata.get("keep_inputs", []), node])]}
+    if "too large" in reasons:
+        changes["max_mb"] = min(round(metadata.get("max_mb", 256) * 16), _LARGEST_MB)
+    arguments = ", ".join(f"{name}={value!r}" for name, value in changes.items())
+    return advice.command_for(metadata | changes, "run") or f"watch again with {arguments}"
+
+
+def replay_flags(part: ProcessRecording, node: Node, metadata: Metadata) -> list[str]:
+    """The run's flags that bear on this kernel. Another kernel's --debug does not."""
+    general = ("--source=", "--sanitize=")
+    return advice.rebuilding_flags(part, node, metadata) or [
+        flag for flag in advice.run_flags(metadata) if flag.startswith(general)
+    ]
+
+
+def next_step(part: ProcessRecording, found: Evidence, metadata: Metadata) -> str | None:
+    """A replay if all inputs were saved, or the rerun that would save them, or else None."""
+    saved = found.get("saved")
+    if not (saved and (known := advice.find_node([part], found["ran_as"], found["node"]))):
+        return None
+    node = known[1]
+    # Of the kernels that only forward a buffer, those that can fail are calls, conds and loops.
+    calls_functions = node.is_xla or node.passes
+    has_code = node.file or advice.is_in_wheel(node) or advice.rebuilding_flags(*known, metadata)
+    if calls_functions or not (has_code and can_run_alone(node.ran_as)):
+        return None
+    if saved["missing"]:
+        return how_to_save(found, metadata)
+    # A recording stands for its first finding, which the crash of its only process is.
+    recording = part.folder.parent
+    is_first = found.get("signal") and len([*recording.glob("process-*")]) == 1
+    call = recording if is_first else recording / saved["folder"]
+    return shlex.join(["tfndbg", "gdb", "--replay", str(call), *replay_flags(*known, metadata)])

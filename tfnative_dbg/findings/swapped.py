@@ -2,6 +2,7 @@
 
 from typing import TypedDict
 
+from tfnative_dbg.findings.advice import is_launched
 from tfnative_dbg.findings.blind_spots import some_of
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.metadata import SwappedOp
@@ -28,14 +29,15 @@ def _calls(part: ProcessRecording, swap: SwappedOp) -> int | None:
     )
 
 
-def _instead(op: str, nodes: list[Node]) -> str:
+def _instead(op: str, nodes: list[Node], dtypes_option: str) -> str:
     if stock := [node for node in nodes if node.ran_as == op]:
         if elsewhere := some_of(n.device for n in stock if ":CPU:" not in n.device):
             return f"it ran on {elsewhere}, and only CPU kernels are rebuilt"
         dtypes = (n.input_dtypes or n.output_dtypes for n in stock)
         return (
             f"the stock kernel ran, on {some_of(dtype for some in dtypes for dtype in some)}; "
-            "rebuild other dtypes with --dtypes, and swap before a session or iterator is made"
+            f"rebuild other dtypes with {dtypes_option}, and swap before a session or iterator "
+            "is made"
         )
     if others := some_of(n.ran_as for n in nodes if op in (n.op, *n.merged_ops)):
         return f"{others} ran in its place"
@@ -56,12 +58,13 @@ def find(folder: Folder) -> list[RebuiltKernel]:
             asked[key] = swap["asked"]
     nodes = [node for part in folder.parts for node in part.nodes.values() if node.is_listed]
     used = {library for (_, library), counts in totals.items() if any(counts)}
+    option = "--dtypes" if is_launched(folder.metadata) else "dbg.swap(dtypes=...)"
     swapped: list[RebuiltKernel] = []
     for (op, library), counts in totals.items():
         known = [count for count in counts if count is not None]
         calls = sum(known) if known else None
         # A file can hold dozens of ops that nobody asked about.
         if calls or asked[op, library] or (asked[op, library] is None and library not in used):
-            note = f"never ran: {_instead(op, nodes)}" if calls == 0 else None
+            note = f"never ran: {_instead(op, nodes, option)}" if calls == 0 else None
             swapped.append({"op": op, "library": library, "calls": calls, "note": note})
     return swapped

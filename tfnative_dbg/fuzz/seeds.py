@@ -9,6 +9,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.findings.advice import command_for
 from tfnative_dbg.fuzz.calls import entry_of
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.ops import asked_op
@@ -32,10 +33,11 @@ def _entries(recording: Path, op: Any) -> Iterator[bytes]:
 
 
 def seeds(recording: Path, op: Any) -> list[bytes]:
-    metadata.read(recording)
+    recorded = metadata.read(recording)
     if entries := list(_entries(recording, op)):
         return entries
     raise Error(
         f"{recording} has no saved call of {op.name}",
-        f"tfndbg run --keep-inputs {op.name} SCRIPT saves one for each of its nodes",
+        command_for(recorded | {"keep_inputs": [op.name]}, "run")
+        or f"watch again with keep_inputs={op.name!r}, which saves one for each of its nodes",
     )

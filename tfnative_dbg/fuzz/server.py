@@ -58,7 +58,9 @@ class Ending:
 
 
 class Server:
-    def __init__(self, program: Path, op: str, folder: Path, profile: Path) -> None:
+    def __init__(
+        self, program: Path, op: str, dtypes: Sequence[int], folder: Path, profile: Path
+    ) -> None:
         folder.mkdir()
         self._folder, self._log = folder, folder / "log"
         with (folder / "progress").open("w+b") as file:
@@ -66,6 +68,7 @@ class Server:
             file.flush()
             self.progress = Progress.from_buffer(mmap.mmap(file.fileno(), 0))
         variables = {"_TFNDBG_FUZZ_PROGRESS": file.name, "_TFNDBG_FUZZ_OP": op}
+        variables["_TFNDBG_FUZZ_DTYPES"] = " ".join(map(str, dtypes))
         variables["LLVM_PROFILE_FILE"] = str(profile)
         with (folder / "start.log").open("wb") as log:
             self._process = subprocess.Popen(

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tensorflow.core.framework.op_def_pb2 import OpDef
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import dtypes, op_def_registry
 
 from tfnative_dbg.builder.builds import build_fuzzers
 from tfnative_dbg.catalog import fuzzable
+from tfnative_dbg.catalog.selection import ALL_DTYPES
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.fuzz import coverage, plan, seeds
 from tfnative_dbg.fuzz.campaign import Campaign, Limits
@@ -20,6 +21,7 @@ from tfnative_dbg.fuzz.server import LONGEST_ENTRY, Server
 from tfnative_dbg.fuzz.store import Store, Subject
 from tfnative_dbg.fuzz.triage import Triage
 from tfnative_dbg.kernels.choice import Choice, names_files
+from tfnative_dbg.kernels.targets import absolute_flags
 from tfnative_dbg.replay.script import CustomOp
 from tfnative_dbg.report.text import counted
 
@@ -42,22 +44,33 @@ def _check(request: Request, definition: Any) -> None:
         fuzzable.check_arguments(definition)
 
 
-def _subject(request: Request, definition: Any, is_stock: bool) -> Subject:
-    choice, flags = request.choice, request.choice.flags
-    files = [str(file) for file in choice.files_and_ops()[0]]
-    source = choice.source and (os.path.isdir(choice.source) and os.path.abspath(choice.source))
+def _loader(choice: Choice) -> str:
+    """The call that builds a custom op for a finding's script."""
     lists = {
-        ("debug", ""): files,
-        ("source", ""): [source or choice.source] if choice.source else [],
-        ("dtypes", ""): choice.dtypes,
-        ("include", "include"): [*map(os.path.abspath, flags.include)],
-        ("copt", "copts"): flags.copts,
-        ("linkopt", "linkopts"): flags.linkopts,
+        "include": [*map(os.path.abspath, choice.flags.include)],
+        "copts": [*absolute_flags(choice.flags.copts)],
+        "linkopts": [*absolute_flags(choice.flags.linkopts)],
     }
-    words = [f"--{flag}={value}" for (flag, _), values in lists.items() for value in values]
-    named = [f"{name}={[*values]!r}" for (_, name), values in lists.items() if name and values]
-    loader = f"dbg.swap({', '.join([*map(repr, files), *named])})"
-    return Subject(definition, None if is_stock else CustomOp(definition, loader), words)
+    files = [repr(str(file)) for file in choice.files_and_ops()[0]]
+    named = [f"{name}={values!r}" for name, values in lists.items() if values]
+    return f"dbg.swap({', '.join([*files, *named])})"
+
+
+def _subject(choice: Choice, definition: Any, is_stock: bool) -> Subject:
+    custom = None if is_stock else CustomOp(definition, _loader(choice))
+    return Subject(definition, custom, choice.as_flags())
+
+
+def _dtype_numbers(names: Sequence[str]) -> list[int]:
+    """For the harness to choose among a custom op's kernels, since all of them are built."""
+    if ALL_DTYPES in names:
+        return []
+    try:
+        return [dtypes.as_dtype(name).as_datatype_enum for name in names]
+    except TypeError:
+        raise Error(
+            f"--dtypes {','.join(names)} is not a list of dtypes", "use names such as float32"
+        ) from None
 
 
 def _definition(request: Request, servers: Sequence[Server]) -> Any:
@@ -67,6 +80,12 @@ def _definition(request: Request, servers: Sequence[Server]) -> Any:
     if serialized and kernels:
         return definition
     files = ", ".join(filter(names_files, request.choice.kernels))
+    if serialized and request.choice.dtypes:
+        raise Error(
+            f"{files or 'the build'} has no CPU kernel of {request.op} for "
+            + ", ".join(request.choice.dtypes),
+            "choose others with --dtypes, or leave it out",
+        )
     raise Error(
         f"{files or 'the build'} has no CPU kernel of {request.op} for plain tensors",
         "name the op as REGISTER_OP does, and give --debug the files of the op and of its kernel",
@@ -92,14 +111,15 @@ def fuzz(request: Request) -> int:
     op, store = request.op, Store(request.out, request.op)
     if stock := op_def_registry.get(op):
         _check(request, stock)
+    only = [] if stock else _dtype_numbers(request.choice.dtypes)
     [program] = build_fuzzers([plan.fuzzer_for(op, request.choice, request.allow_effects)])
     with contextlib.ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tfndbg-fuzz-")))
         servers = []
         for job in range(request.jobs):
-            servers.append(Server(program, op, work / str(job), work / "%m.profraw"))
+            servers.append(Server(program, op, only, work / str(job), work / "%m.profraw"))
             stack.callback(servers[-1].close)
-        subject = _subject(request, _definition(request, servers), stock is not None)
+        subject = _subject(request.choice, _definition(request, servers), stock is not None)
         stack.enter_context(store.opened())
         triage = Triage(program, store, subject, request.timeout)
         _seed(request, subject.definition, store, servers[0])

@@ -95,7 +95,8 @@ class Triage:
             self._keep(shrunk or failure, alone=shrunk is not None)
             if (script := self._folders[failure.key] / fuzz.SCRIPT).exists():
                 custom = self._subject.custom
-                fails, what = stock.verdict(script, custom.loader if custom else "", self._timeout)
+                op, loader = self._subject.definition.name, custom.loader if custom else ""
+                fails, what = stock.verdict(script, op, loader, self._timeout)
                 kernel = "an unsanitized build" if custom else "the stock kernel"
                 self._store.amend(
                     script.parent, {"stock": f"on {kernel} it {what}", "fails_on_stock": fails}

@@ -49,9 +49,13 @@ class Choice:
     printf: Sequence[str] = ()
     flags: Flags = field(default_factory=Flags)
 
+    @property
+    def known_source(self) -> str | None:
+        return self.source or os.environ.get(settings.SOURCE)
+
     @functools.cached_property
     def _source_tree(self) -> tree.Tree | None:
-        if not (source := self.source or os.environ.get(settings.SOURCE)):
+        if not (source := self.known_source):
             return None
         return clone.cloned(source) if clone.is_url(source) else tree.in_folder(Path(source))
 
@@ -72,6 +76,34 @@ class Choice:
         files = (file for name in names if names_files(name) for file in self._files(name))
         ops = (load_catalog().resolve(name) for name in names if not names_files(name))
         return list(dict.fromkeys(files)), list(dict.fromkeys(ops))
+
+    def _source_from_anywhere(self, source: str) -> str:
+        if not clone.is_url(source) or os.path.isdir(source):
+            return os.path.abspath(os.path.expanduser(source))
+        # A URL may hold a token, and recordings are passed around. Its clone serves as well.
+        return str(clone.cloned(source).root) if "@" in source else source
+
+    def as_flags(self) -> list[str]:
+        """The flags that make this choice again, from any folder and without TFNDBG_SOURCE."""
+        files, ops = self.files_and_ops()
+        prebuilt = map(os.path.abspath, filter(is_prebuilt, self.kernels))
+        source = self.known_source if ops else self.source
+        values: dict[str, Sequence[object]] = {
+            "debug": [*ops, *files, *prebuilt],
+            "source": [self._source_from_anywhere(source)] if source else [],
+            "dtypes": self.dtypes,
+            "printf": self.printf,
+            "sanitize": self.flags.sanitize,
+            "include": [*map(os.path.abspath, self.flags.include)],
+            "copt": targets.absolute_flags(self.flags.copts),
+            "linkopt": targets.absolute_flags(self.flags.linkopts),
+        }
+        return [f"--{flag}={value}" for flag, some in values.items() for value in some]
+
+    def can_rebuild(self, op: str) -> bool:
+        """Whether it is one of TensorFlow's ops, with its code in the headers or in the source."""
+        registrations = load_catalog().registrations(op)
+        return any(self.known_source or each.recipe for each in registrations)
 
     def targets(self) -> list[Target]:
         files, ops = self.files_and_ops()
@@ -115,4 +147,5 @@ class Choice:
             prebuilt += [library.open_library(path)] if is_library else library.open_folder(path)
         built = build(self.targets(), hooks)
         library.check_probes([library.read_manifest(each.path) for each in built])
-        return prebuilt + built
+        flags = self.as_flags()
+        return [dataclasses.replace(each, flags=flags) for each in prebuilt + built]

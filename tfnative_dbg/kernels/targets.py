@@ -76,7 +76,7 @@ def add_file(files: dict[Path, list[str]], file: Path, dtypes: list[str]) -> Non
     files[file] = sorted({*known, *dtypes}) if known and dtypes else []
 
 
-def _absolute(flags: Sequence[str]) -> tuple[str, ...]:
+def absolute_flags(flags: Sequence[str]) -> tuple[str, ...]:
     """Makes the paths in flags absolute, since the compiler runs in another folder."""
 
     def absolute(flag: str) -> str:
@@ -116,8 +116,8 @@ def completed(targets: Sequence[Target], printf: Sequence[str], flags: Flags) ->
         unit: dataclasses.replace(
             unit,
             includes=tuple(map(os.path.abspath, flags.include)),
-            copts=_absolute(flags.copts),
-            linkopts=_absolute(flags.linkopts),
+            copts=absolute_flags(flags.copts),
+            linkopts=absolute_flags(flags.linkopts),
         )
         for target in targets
         for unit in target.units

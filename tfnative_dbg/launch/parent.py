@@ -34,6 +34,7 @@ class Plan:
     hooks: Path | None
     # Also what the script's own calls of dbg.swap() can then use.
     sanitize: Sequence[str]
+    kernel_flags: Sequence[str]
 
     def variables(self, recording: Path | None) -> dict[str, str]:
         """What the script's environment gains."""
@@ -60,12 +61,15 @@ class Plan:
 def make_plan(choice: Choice, keep_optimizers: bool, options: Options) -> Plan:
     load_catalog()
     if options.level == OFF:
-        return Plan(choice.libraries(), keep_optimizers, options, None, choice.flags.sanitize)
+        libraries, sanitize = choice.libraries(), choice.flags.sanitize
+        return Plan(libraries, keep_optimizers, options, None, sanitize, choice.as_flags())
     prebuilt = choice.prebuilt_hooks()
     libraries = choice.libraries(hooks=prebuilt is None)
     module = prebuilt or builds.hooks_path()
     hooks.run_self_test(module)
-    return Plan(libraries, keep_optimizers, options, module, choice.flags.sanitize)
+    return Plan(
+        libraries, keep_optimizers, options, module, choice.flags.sanitize, choice.as_flags()
+    )
 
 
 def shell_status(status: int) -> int:

@@ -97,6 +97,10 @@ def run_recorded(
     """Returns the status for the shell."""
     folder = out or new_folder()
     described: metadata.Metadata = {"command": shown_as or command, "sanitize": plan.sanitize}
+    described |= {"kernel_flags": plan.kernel_flags, "keep_optimizers": plan.keep_optimizers}
+    described |= {"hang_after": hang_after, "exit_on_hang": exit_on_hang}
+    with contextlib.suppress(OSError):
+        described["cwd"] = str(Path.cwd())
     metadata.create(folder, plan.options.as_metadata() | described, join)
     ended = threading.Event()
     # The watchdog has a thread of its own, so that signals are passed on while it is busy.

@@ -50,24 +50,41 @@ class Metadata(TypedDict, total=False):
     every: int
     max_mb: float
     allow: Sequence[str]
+    keep_inputs: Sequence[str]
+    stop_on_nan: bool
+    xla: bool
     hash: bool
+    vlog: Mapping[str, int]
+    watch_fn: str | None
+    thread_name_filter: str | None
     selective: bool
     # From the launcher.
     command: Sequence[str]
     sanitize: Sequence[str]
+    # Also from the launcher, to run the script again. The first release did not store these.
+    cwd: str
+    kernel_flags: Sequence[str]
+    keep_optimizers: bool
+    hang_after: float | None
+    exit_on_hang: bool
     # A debug server made the recording.
     served: bool
     fuzz: FuzzFigures
     ended: Ending
 
 
-class SwappedOp(TypedDict):
+class _SwappedOp(TypedDict):
     op: str
     library: str
     # Whether the user named this op. None if they named only files.
     asked: bool | None
     # None until the process ends normally.
     calls: int | None
+
+
+class SwappedOp(_SwappedOp, total=False):
+    # The flags that build the library, if the script's own dbg.swap() asked for it.
+    flags: Sequence[str]
 
 
 class ProcessInfo(TypedDict, total=False):

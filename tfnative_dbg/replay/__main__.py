@@ -13,5 +13,5 @@ try:
 except Error as error:
     notice(str(error))
     sys.exit(2)
-notice(f"running {script}, which needs only TensorFlow")
+notice(f"running {script}")
 runpy.run_path(str(script), run_name="__main__")

@@ -1,7 +1,6 @@
 """A stand-alone script for a saved call. All that comes from the recording goes in as literals."""
 
 import keyword
-import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -14,9 +13,9 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.python.framework import op_def_registry
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.findings.saved import can_run_alone
 
 _LARGEST_LITERAL = 64
-_HAS_EFFECTS = re.compile(r"PyFunc|File|Save|Merge.*Checkpoints|Rpc|Print|Summary|Debug")
 _START = """\
 # Runs one {op} kernel. It failed with TensorFlow {version}.
 import os
@@ -108,7 +107,8 @@ def _call(node: Any, op: Any, module: str) -> str | None:
     if None in arguments.values() or any(map(keyword.iskeyword, arguments)):
         return None
     listed = ", ".join(f"{name}={value}" for name, value in arguments.items())
-    return f"print({module}.{op.name}({listed}))\n"
+    # As AvoidPythonReserved, in tensorflow/python/framework/python_op_gen.cc, spells a namespace.
+    return f"print({module}.{op.name.replace('>', '_')}({listed}))\n"
 
 
 def _in_a_graph(node: Any, count: int) -> str:
@@ -128,10 +128,13 @@ def _script(saved: Path, folder: Path, custom: CustomOp | None) -> str:
     node = NodeDef.FromString((saved / "node.pb").read_bytes())
     if (op := custom.definition if custom else op_def_registry.get(node.op)) is None:
         raise Error(f"{node.op!r} is not one of TensorFlow's ops", "give its source with --debug")
-    if _HAS_EFFECTS.search(op.name) or any(
+    if not can_run_alone(op.name) or any(
         v.HasField("func") or v.list.func for v in node.attr.values()
     ):
-        raise Error(f"{op.name} acts beyond its tensors, and is not run alone", "tfndbg gdb SCRIPT")
+        raise Error(
+            f"{op.name} acts beyond its tensors, and is not run alone",
+            "run the whole script with `tfndbg gdb`",
+        )
     files = input_files(saved)
     tensors = [_tensor(file, folder) for file in files]
     start = _START.format(op=op.name, version=tf.__version__, onednn=int(op.name[:4] == "_Mkl"))

@@ -108,7 +108,7 @@ def ops_that_run_for(names: Sequence[str]) -> list[str]:
         try:
             ops.update(catalog.lookup(name))
         except Error as error:
-            if not re.fullmatch(r"_?[A-Z]\w*", name):
+            if not re.fullmatch(r"_?[A-Z][\w>]*", name):
                 raise
             notice(f"taking {name} for a custom op: {error.problem}")
             ops.add(name)

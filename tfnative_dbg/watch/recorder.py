@@ -180,6 +180,7 @@ class ProcessRecorder:
                     "op": op,
                     "library": str(library.library.path),
                     "asked": library.is_asked(op),
+                    "flags": library.library.flags,
                     "calls": library.calls(op) - before if final else None,
                 }
                 for (library, op), before in self._calls_before.items()
