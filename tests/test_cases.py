@@ -27,6 +27,8 @@ def _is_culprit(python, name):
     [
         ("nan_adam_fp16", "RealDiv"),
         ("nan_dataset_silent_audio", "Log"),
+        ("nan_nested_call", "Log"),
+        ("nan_ctc_repeats", "CTCLoss"),
         ("nan_fp16_mean", "Mean"),
         ("nan_grappler_epsilon", "Log"),
         ("nan_norm_gradient", "SqrtGrad"),

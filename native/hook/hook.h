@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -67,7 +68,10 @@ int64_t MarkStep(int handle);
 // For the work that a thread asks for from now on. See Selections.
 void Choose(int handle, uint32_t thread, const Choice& choice);
 // Stores what Python has found out, beside the records that it explains.
-void RecordDetail(int handle, const std::string& kind, const std::string& json);
+// Returns false if it found no room.
+bool RecordDetail(int handle, const std::string& kind, const std::string& json);
+// For graphs that found no room: they are stored if something fails in them while the result lives.
+std::shared_ptr<void> DeferGraphs(int handle, std::vector<std::string> names, const std::vector<std::string>& descriptions);
 
 // A ProbeSink, for rebuilt libraries.
 std::string RecordProbe(const std::string& place, const std::string& text);
@@ -98,9 +102,14 @@ struct Operands {
 // Brackets the gradient function of an eager op, whose own ops then get that op's line.
 void EnterGradient(const std::string& op, const Operands& operands);
 void LeaveGradient();
-// A tape also computes gradients that nobody asked for, so only those that it returns have left it.
+// False also inside a kernel, as in tf.py_function, whose Python is not the program's top level.
 bool AnyBadBuffer();
-void ReturnGradient(const void* address, const Health& health);
+// Marks the gradient in this tensor handle as asked for. A tape also computes ones that are not.
+void ReturnGradient(const void* handle);
+
+// How a bad tensor got to Python.
+enum class Handover { kAsGradient, kAsValues };
+void HandOver(const void* address, const Health& health, Handover how);
 
 // News is whatever Python should look at once the op or call that made it is over: a graph that
 // ran for the first time, a bad value, a log to forward. Returns whether the thread has any.

@@ -103,11 +103,13 @@ PYBIND11_MODULE(_hooks, module) {
   });
   module.def("leave_gradient", LeaveGradient);
   module.def("any_bad_buffer", AnyBadBuffer);
-  module.def("return_gradient", [](const py::buffer& values, int element, size_t count) {
-    const void* address = values.request().ptr;
-    const Scanner& scanner = *SupportedScanners()[0];
-    if (scanner.all_finite(Element(element), address, count)) return;
-    ReturnGradient(address, scanner.scan(Element(element), address, count));
+  module.def("return_gradients", [](const py::list& gradients) {
+    for (size_t i = 0; i < gradients.size(); ++i) ReturnGradient(HandleOf(gradients, i));
+  });
+  module.def("defer_graphs", [](int handle, std::vector<std::string> names, const std::vector<std::string>& descriptions) {
+    using Owner = std::shared_ptr<void>;
+    return py::capsule(new Owner(DeferGraphs(handle, std::move(names), descriptions)),
+                       [](void* owner) { delete static_cast<Owner*>(owner); });
   });
   module.def("serve_launcher", ServeLauncher);
   module.def("layout", Layout);

@@ -18,7 +18,7 @@ std::map<std::string, FieldExtents> SharedStructs() {
   {
     using Struct = JournalHeader;
     structs["JournalHeader"] = {WHOLE,          FIELD(magic),          FIELD(data_offset),
-                                FIELD(refused), FIELD(unlisted_calls), FIELD(spare)};
+                                FIELD(refused), FIELD(unlisted_calls), FIELD(unlisted_unread_calls), FIELD(lost_flows), FIELD(spare)};
   }
   {
     using Struct = RingHeader;
@@ -178,7 +178,7 @@ std::map<std::string, int64_t> SharedConstants() {
           CONSTANT(Source::kUnwritten),
           CONSTANT(FlowFlag::kHasNan),
           CONSTANT(FlowFlag::kUsed),
-          CONSTANT(FlowFlag::kLeft),
+          CONSTANT(FlowFlag::kLeft), CONSTANT(FlowFlag::kUnused),
           CONSTANT(InFlightKind::kKernel),
           CONSTANT(InFlightKind::kAsyncKernel),
           CONSTANT(InFlightKind::kStep),

@@ -46,7 +46,9 @@ struct JournalHeader {
   uint64_t data_offset;
   uint64_t refused;         // records that found no room
   uint64_t unlisted_calls;  // calls of the nodes among them
-  uint64_t spare[28];
+  uint64_t unlisted_unread_calls;  // of those, the calls with an output that could not be read
+  uint64_t lost_flows;  // bad values that left their call, and found no room
+  uint64_t spare[26];
 };
 
 // events.bin: this header, a BlockEntry for each block, then the blocks.
@@ -179,7 +181,8 @@ enum class Source : uint32_t {
 enum FlowFlag : uint32_t {
   kHasNan = 1,  // the last hop is its first NaN
   kUsed = 2,    // a kernel has computed with it
-  kLeft = 4,    // by a top-level call's result or by a variable
+  kLeft = 4,    // by a top-level call's result, by a variable, or by being read from Python
+  kUnused = 8,  // `count` is how many tensors of eager code have it and have not been used yet
 };
 
 // The way of a NaN or an infinity. Its hops, and the tensors of the first and of the first NaN, are

@@ -8,9 +8,22 @@
 namespace tfndbg {
 namespace {
 
-// Nodes and graphs leave this much room, already on disk, so that a finding fits when they no
-// longer do.
+// This much is reserved on disk ahead of the bulk, so that a failure fits on a full disk too.
 constexpr size_t kRoomForFindings = 64 << 10;
+
+// How much of the room that is `kept` a record of this priority must leave free.
+size_t RoomToLeave(size_t kept, Priority priority) {
+  switch (priority) {
+    case Priority::kBulk:
+      return kept;
+    case Priority::kNormal:
+      return kept / 4 * 3;
+    case Priority::kFailureContext:
+      return kept / 8;
+    case Priority::kFailure:
+      return 0;
+  }
+}
 
 size_t RoundUp(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
@@ -37,14 +50,18 @@ Journal::Journal(const std::string& path, size_t capacity)
   AnchorClock();
 }
 
+bool Journal::HasRoom(size_t bytes, Priority priority) const {
+  const size_t kept = std::max(kRoomForFindings, file_.capacity() / 8);
+  return used_ + spent_ + bytes + RoomToLeave(kept, priority) <= file_.capacity();
+}
+
 void* Journal::AppendBytes(RecordType type, const void* fixed, size_t fixed_size,
-                           std::string_view rest) {
+                           std::string_view rest, Priority priority) {
   const size_t size = RoundUp(fixed_size + rest.size(), 8);
   std::lock_guard lock(mutex_);
-  const bool bulky = type == RecordType::kNode || type == RecordType::kDetail;
-  const size_t needed = used_ + size + (bulky ? kRoomForFindings : 0);
-  if (needed + spent_ > file_.capacity() ||
-      file_.Reserve(std::min(RoundUp(needed, kRoomForFindings), file_.capacity())) != 0) {
+  const size_t on_disk = used_ + size + RoomToLeave(kRoomForFindings, priority);
+  if (!HasRoom(size, priority) ||
+      file_.Reserve(std::min(RoundUp(on_disk, kRoomForFindings), file_.capacity())) != 0) {
     ++header().refused;
     return nullptr;
   }
@@ -62,12 +79,12 @@ size_t Journal::spare_bytes() const {
   return file_.capacity() - std::min(taken, file_.capacity());
 }
 
-void Journal::AppendFields(RecordType type, uint32_t id, const Fields& fields) {
-  Append(type, FieldsRecord{0, sizeof(FieldsRecord), id}, fields);
+bool Journal::AppendFields(RecordType type, uint32_t id, const Fields& fields, Priority priority) {
+  return Append(type, FieldsRecord{0, sizeof(FieldsRecord), id}, fields, priority);
 }
 
 void Journal::Note(std::string_view text) {
-  AppendFields(RecordType::kNote, 0, Fields().Add("text", text));
+  AppendFields(RecordType::kNote, 0, Fields().Add("text", text), Priority::kFailureContext);
 }
 
 void Journal::AnchorClock() {

@@ -21,6 +21,14 @@ class Fields {
   std::string bytes_;
 };
 
+// As the journal fills up, it refuses records in this order.
+enum class Priority {
+  kBulk,  // nodes, graphs and source files
+  kNormal,
+  kFailureContext,  // the graph in which something failed
+  kFailure,
+};
+
 // table.bin: what must outlive the ring. Safe to use from any thread, and not for the hot path.
 class Journal {
  public:
@@ -28,11 +36,16 @@ class Journal {
 
   // Returns the stored record, which stays at its address, or null if there is no room.
   template <typename Record>
-  Record* Append(RecordType type, const Record& record, const Fields& fields = {}) {
-    return static_cast<Record*>(AppendBytes(type, &record, sizeof record, fields.bytes()));
+  Record* Append(RecordType type, const Record& record, const Fields& fields = {},
+                 Priority priority = Priority::kNormal) {
+    return static_cast<Record*>(
+        AppendBytes(type, &record, sizeof record, fields.bytes(), priority));
   }
-  void* AppendBytes(RecordType type, const void* fixed, size_t fixed_size, std::string_view rest);
-  void AppendFields(RecordType type, uint32_t id, const Fields& fields);
+  void* AppendBytes(RecordType type, const void* fixed, size_t fixed_size, std::string_view rest,
+                    Priority priority = Priority::kFailure);
+  bool AppendFields(RecordType type, uint32_t id, const Fields& fields,
+                    Priority priority = Priority::kNormal);
+  bool HasRoom(size_t bytes, Priority priority) const;
   // Tells the reader of something that went unrecorded.
   void Note(std::string_view text);
   void AnchorClock();

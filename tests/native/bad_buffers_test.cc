@@ -9,7 +9,7 @@ namespace {
 
 constexpr Health kOneNan = {4, 1, 0, 0, 0, 3, 0, 1, 3, 2, 1};
 
-const void* Address(uintptr_t index) { return reinterpret_cast<const void*>((index + 1) * 64); }
+BufferId Address(uintptr_t index) { return {reinterpret_cast<const void*>((index + 1) * 64), 4}; }
 
 BadBuffer Buffer(int64_t scope) {
   BadBuffer buffer{};
@@ -60,7 +60,7 @@ TEST(AThreadSeesItsOwnBufferWithoutTheLock) {
   std::mutex mutex;
   OnManyThreads([&](int thread) {
     for (int round = 0; round < 1000; ++round) {
-      const void* address = Address(round * kThreads + thread);
+      const BufferId address = Address(round * kThreads + thread);
       {
         std::lock_guard lock(mutex);
         buffers.Put(address, Buffer(0));

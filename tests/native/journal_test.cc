@@ -11,7 +11,7 @@ constexpr size_t kCapacity = 1 << 20;
 
 NodeRecord* AppendNode(Journal& journal, uint32_t id, const std::string& name) {
   return journal.Append(RecordType::kNode, NodeRecord{0, sizeof(NodeRecord), id},
-                        Fields().Add("name", name));
+                        Fields().Add("name", name), Priority::kBulk);
 }
 
 // Returns how many it took.
@@ -22,7 +22,9 @@ size_t FillWithNodes(Journal& journal) {
 }
 
 void CheckThatAFindingFits(Journal& journal, const std::string& path) {
-  for (int hop = 0; hop < 100; ++hop) CHECK(journal.Append(RecordType::kTensor, TensorRecord{}));
+  for (int hop = 0; hop < 100; ++hop) {
+    CHECK(journal.Append(RecordType::kTensor, TensorRecord{}, {}, Priority::kFailure));
+  }
   CHECK_EQ(JournalRecords(path, RecordType::kTensor).size(), 100u);
 }
 
@@ -62,6 +64,7 @@ TEST(NodesStopShortOfTheCapSoThatAFindingFits) {
   while (journal.Append(RecordType::kHop, HopRecord{})) {
   }
   CHECK_EQ(Read<JournalHeader>(Contents(path)).refused, 2u);
+  CHECK(journal.Append(RecordType::kCrash, CrashRecord{}, {}, Priority::kFailure));
   CHECK(Contents(path).size() <= kCapacity);
 }
 

@@ -61,6 +61,7 @@ class FlowFlag(enum.IntFlag):
     HAS_NAN = 1
     USED = 2
     LEFT = 4
+    UNUSED = 8
 
 
 class Unread(enum.IntFlag):
@@ -87,7 +88,11 @@ _WITH_FIELDS = [*_COMMIT, *_fields("<u4", "fields_offset", "id")]
 _CALL = np.dtype([*_KEY, ("duration_ns", "<i8"), *_fields("<u4", "status", "spare")])
 
 JOURNAL_HEADER = np.dtype(
-    [("magic", "S8"), *_fields("<u8", "data_offset", "refused", "unlisted_calls")]
+    [
+        ("magic", "S8"),
+        *_fields("<u8", "data_offset", "refused", "unlisted_calls"),
+        *_fields("<u8", "unlisted_unread_calls", "lost_flows"),
+    ]
 )
 RING_HEADER = np.dtype(
     [

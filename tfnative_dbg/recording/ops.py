@@ -1,6 +1,7 @@
 """What is known about ops by their names, in one table. The hook is handed it when a watch starts.
 
-An op that has no entry is taken to compute, and may make any value.
+An op that has no entry is taken to compute, and may make any value. tests/test_op_table.py gives
+extreme inputs to each op that is said to make no bad value.
 """
 
 import enum
@@ -28,20 +29,32 @@ class Trait(enum.Enum):
         MatrixDiagV3 MatrixSetDiagV3 MirrorPad OneHot Pack Pad PadV2 ResourceGather ResourceGatherNd
         ResourceScatterNdUpdate ResourceScatterUpdate ResourceStridedSliceAssign ReverseV2 Roll
         Select SelectV2 Slice Snapshot SpaceToBatchND SparseToDense Split SplitV StridedSlice
-        TensorScatterUpdate Tile Transpose Unpack _MklNativeConcatV2 _MklTranspose"""
+        TensorScatterUpdate Tile Transpose Unpack _MklTranspose"""
     # Changes the dtype, and so can overflow although it only copies.
     CONVERTS = "Cast"
-    # Computes, but gives finite outputs for finite inputs.
+    # Computes, but gives finite outputs for finite real inputs.
     BOUNDED = """
-        Abs Ceil Cos Elu Floor MaxPool MaxPoolV2 Maximum Minimum Neg OnesLike Relu Relu6 Relu6Grad
-        ReluGrad Rint Round Sigmoid Sign Sin Softmax Tanh ZerosLike _MklNativeMaxPool _MklSoftmax"""
+        Abs Ceil Cos Elu Floor Maximum Minimum Neg OnesLike Relu Relu6 Relu6Grad ReluGrad Rint Round
+        Sigmoid Sign Sin Softmax Tanh ZerosLike _MklSoftmax"""
     # Computes in place, and often goes non-finite. A larger input is copied before it runs.
     RISKY = """
         Acos Acosh Asin Atanh Cosh Digamma Div Exp Expm1 FloorMod Inv Lgamma Log Log1p Mod Pow
         RealDiv Reciprocal ReciprocalGrad Rsqrt RsqrtGrad Sinh Sqrt SqrtGrad Xdivy Xlog1py Xlogy
         _UnaryOpsComposition"""
     # Gives an infinity only as the identity of an empty reduction.
-    INFINITE_IF_EMPTY = "Max* Min* SegmentMax* SegmentMin* UnsortedSegmentM* CumulativeLogsumexp"
+    INFINITE_IF_EMPTY = "CumulativeLogsumexp Max Min"
+    # Reads the shape of its input, and not the values.
+    IGNORES_VALUES = "OnesLike Rank Shape ShapeN Size ZerosLike"
+    # Puts values into a list, a queue or a table, or takes them out, unchanged.
+    CONTAINER = """
+        LookupTableExportV2 LookupTableFindV2 QueueDequeueManyV2 QueueDequeueUpToV2 QueueDequeueV2
+        RaggedTensorFromVariant RaggedTensorToVariant StackPopV2 TensorArrayConcatV3
+        TensorArrayGatherV3 TensorArrayReadV3 TensorListConcatV2 TensorListFromTensor
+        TensorListGather TensorListGetItem TensorListPopBack TensorListPushBack TensorListResize
+        TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem TensorListSplit
+        TensorListStack"""
+    # Reads numbers from text. Its float inputs are only defaults.
+    PARSES = "DecodeCSV Parse*Example*"
 
     READS_VARIABLES = "ReadVariable* _ReadVariable* ResourceGather*"
     WRITES_VARIABLES = """

@@ -101,9 +101,12 @@ def read_flows(part: ProcessRecording, skip: int = 0) -> list[Flow]:
     )
     # A flow's hops are stored from the last to the first.
     keys = [hops[start:stop][::-1] for start, stop in zip(starts, stops, strict=True)]
-    values = records[["flags", "source", "slot", "length", "count", "witness"]].tolist()
+    # A bad tensor of eager code that no op has used has left, as a function's result would have.
+    is_unused = (records["flags"] & FlowFlag.UNUSED > 0) & (records["count"] > 0)
+    flags = np.where(is_unused, records["flags"] | FlowFlag.LEFT, records["flags"])
+    values = records[["source", "slot", "length", "count", "witness"]].tolist()
     return [
-        Flow(path, FlowFlag(flags), *rest)
-        for path, (flags, *rest) in zip(_hops(part, keys), values, strict=True)
+        Flow(path, FlowFlag(flag), *rest)
+        for path, flag, rest in zip(_hops(part, keys), flags.tolist(), values, strict=True)
         if path
     ]

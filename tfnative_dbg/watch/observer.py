@@ -9,6 +9,7 @@ import json
 import linecache
 import math
 import threading
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,8 @@ class Observer:
         self._running = True
         self._versions: dict[str, int] = {}
         self._pieces: dict[str, int] = {}
+        # For as long as a graph lives, the hook holds the descriptions that found no room.
+        self._deferred: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
         self._graphs_that_ran: set[str] = set()
         self._devices: set[str] = set()
         self._notes = self._flows = 0
@@ -63,9 +66,9 @@ class Observer:
                     self._store("failure", json.dumps(repr(error)))
                     self._notes = _MOST_NOTES
 
-    def _store(self, kind: str, text: str) -> None:
-        if self._running:
-            _hooks.record_detail(self._handle, kind, text)
+    def _store(self, kind: str, text: str) -> bool:
+        """Returns False if the journal had no room."""
+        return not self._running or _hooks.record_detail(self._handle, kind, text)
 
     def note(self, kind: str, content: Any) -> None:
         with self._guarded():
@@ -87,14 +90,23 @@ class Observer:
             return
         with self._guarded():
             self._versions[name] = version
-            for each, graph in graphs.reachable(name):
-                pieces = graphs.describe(each, graph)
-                for piece in pieces[self._pieces.get(each, 0) :]:
-                    self._store("graph", piece)
-                self._pieces[each] = len(pieces)
+            self._store_graphs(dict(graphs.reachable(name)))
             # Asking a remote session would be a call that the program did not make.
             if session and not session._target:
                 self._note_devices({device.name for device in session.list_devices()})
+
+    def _store_graphs(self, reachable: dict[str, Any]) -> None:
+        """The first graph calls the others."""
+        refused: list[str] = []
+        for name, graph in reachable.items():
+            pieces, stored = graphs.describe(name, graph), self._pieces.get(name, 0)
+            while stored < len(pieces) and self._store("graph", pieces[stored]):
+                stored += 1
+            self._pieces[name] = stored
+            refused += pieces[stored:]
+        if refused:
+            caller = next(iter(reachable.values()))
+            self._deferred[caller] = _hooks.defer_graphs(self._handle, list(reachable), refused)
 
     def _note_devices(self, devices: set[str]) -> None:
         if new := devices - self._devices:

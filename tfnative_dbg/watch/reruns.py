@@ -24,18 +24,20 @@ def _run(op_type: str, inputs: list[Any], attrs: Sequence[Any], count: int = 1) 
     with context.eager_mode(), record.stop_recording(), tf.device("CPU:0"):
         tensors = [tf.constant(value) for value in inputs]
         outputs = execute.execute(op_type, count, tensors, tuple(attrs), context.context())
-    return [output.numpy() for output in outputs]
+    return [each if each.dtype == tf.variant else each.numpy() for each in outputs]
 
 
 def _badness(value: Any) -> int:
     """2 for a NaN, 1 for an infinity, and 0 for neither or for what is unknown."""
-    if value is None or np.asarray(value).dtype.name not in ELEMENTS:
+    if value is None or tf.is_tensor(value) or np.asarray(value).dtype.name not in ELEMENTS:
         return 0
     counts = scan(value)
     return 2 if counts.nan else int(counts.neg_inf + counts.pos_inf > 0)
 
 
 def _described(name: str, value: Any) -> Tensor:
+    if tf.is_tensor(value):
+        return {"name": name, "dtype": value.dtype.name, "shape": list(value.shape), "health": None}
     array = np.asarray(value)
     found = health(Row(dataclasses.asdict(scan(array)))) if array.dtype.name in ELEMENTS else None
     return {"name": name, "dtype": array.dtype.name, "shape": array.shape, "health": found}

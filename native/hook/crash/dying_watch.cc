@@ -14,7 +14,8 @@ constexpr int kInterruptedInputs = 16;
 
 void Watch::Interrupt(const Call* call, const View& view, const CallKey& key) {
   if (view.watch_serial != serial_) return;
-  journal_.Append(RecordType::kInterrupted, CallRecord{0, Locate(key, view)});
+  journal_.Append(RecordType::kInterrupted, CallRecord{0, Locate(key, view)}, {}, Priority::kFailure);
+  if (call) view.node->deferred->Store(journal_, deferred_graphs_, Priority::kFailure);
   // The dying kernel may hold the lock of a ref input.
   if (!call || absl::c_any_of(call->kernel->input_types(), tf::IsRefType)) return;
   // Nor may a variable be locked.
@@ -22,7 +23,7 @@ void Watch::Interrupt(const Call* call, const View& view, const CallKey& key) {
   for (int slot = 0;
        slot < std::min(SlotCount(*call, *view.node, Role::kInput), kInterruptedInputs); ++slot) {
     const KernelTensor input(*call, *view.node, Role::kInput, slot);
-    if (input.exists()) journal_.Append(RecordType::kTensor, input.Describe(Locate(key, view)));
+    if (input.exists()) journal_.Append(RecordType::kTensor, input.Describe(Locate(key, view)), {}, Priority::kFailure);
   }
   saved_.SaveCrash(*call, *view.node, Locate(key, view));
 }

@@ -23,12 +23,18 @@ constexpr size_t kClassCount = std::size(kDeviceClasses);
 ComputeFunction stock_compute[kClassCount];
 ComputeAsyncFunction stock_compute_async[kClassCount];
 
+void Begin(Call& call) {
+  const Origin& caller = CurrentOrigin();
+  call.origin.scope = caller.nested ? caller.scope : call.context->step_id();
+  BeginCall(call);
+}
+
 void Compute(ComputeFunction stock, tf::Device* device, tf::OpKernel* kernel,
              tf::OpKernelContext* context) {
   if (!AnyWatch()) return stock(device, kernel, context);
   Snapshots snapshots;
   Call call{device, kernel, context, &snapshots};
-  BeginCall(call);
+  Begin(call);
   const RunningCall running(call);
   stock(device, kernel, context);
   EndCall(call);
@@ -38,7 +44,7 @@ void ComputeAsync(ComputeAsyncFunction stock, tf::Device* device, tf::AsyncOpKer
                   tf::OpKernelContext* context, Done done) {
   if (!AnyWatch()) return stock(device, kernel, context, std::move(done));
   Call call{device, kernel, context};
-  BeginCall(call);
+  Begin(call);
   const Origin caller = CurrentOrigin();
   const RunningCall running(call);
   stock(device, kernel, context, [call, caller, done = std::move(done)] {

@@ -1,5 +1,7 @@
-// Sees each eager op and function call on the Python thread that makes it, before it is placed.
+// Sees each eager op and function call on the Python thread that makes it, before it is placed,
+// and each tensor that Python reads.
 #include "absl/strings/match.h"
+#include "native/abi/element.h"
 #include "native/hook/intercept/call.h"
 #include "native/hook/intercept/call_sites.h"
 #include "native/hook/intercept/patches.h"
@@ -51,10 +53,40 @@ absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* 
   return absl::CancelledError(kPythonRaised);
 }
 
+tf::AbstractTensorInterface* (*stock_resolve)(tf::ImmediateExecutionTensorHandle*, absl::Status*);
+
+void HandOverIfBad(const tf::AbstractTensorInterface& tensor, Handover how) {
+  const std::optional<Element> element = ElementOf(tensor.Type());
+  const Scanner& scanner = *SupportedScanners()[0];
+  if (!element || scanner.all_finite(*element, tensor.Data(), tensor.NumElements())) return;
+  HandOver(tensor.Data(), scanner.scan(*element, tensor.Data(), tensor.NumElements()), how);
+}
+
+// Every way in which Python reads a tensor's values comes here: numpy(), float(), print.
+tf::AbstractTensorInterface* Resolve(tf::ImmediateExecutionTensorHandle* handle,
+                                     absl::Status* status) {
+  tf::AbstractTensorInterface* tensor = stock_resolve(handle, status);
+  if (tensor && AnyWatch() && AnyBadBuffer()) HandOverIfBad(*tensor, Handover::kAsValues);
+  return tensor;
+}
+
 }  // namespace
+
+void ReturnGradient(const void* opaque) {
+  auto* handle = static_cast<tf::ImmediateExecutionTensorHandle*>(const_cast<void*>(opaque));
+  absl::Status status;
+  if (!handle || handle->getKind() != tf::AbstractTensorHandle::kEager || !ElementOf(handle->DataType()) ||
+      !absl::StrContains(handle->BackingDeviceName(&status), ":CPU:")) {
+    return;
+  }
+  if (const tf::AbstractTensorPtr tensor{stock_resolve(handle, &status)}) {
+    HandOverIfBad(*tensor, Handover::kAsGradient);
+  }
+}
 
 void PatchOperations(Patches& patches) {
   patches.Add("EagerOperation", "Execute", &tf::AbstractOperation::Execute, Execute, stock_execute);
+  patches.Add("TensorHandle", "Resolve", &tf::ImmediateExecutionTensorHandle::Resolve, Resolve, stock_resolve);
 }
 
 }  // namespace tfndbg

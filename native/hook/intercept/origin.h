@@ -58,6 +58,8 @@ struct Origin {
   // Whether a function's results go to a kernel, and not to Python or to a tf.data pipeline.
   bool nested;
   int64_t step;
+  // The step_id of the outermost executor. A function that is not inlined gets a step_id of its own.
+  int64_t scope;
   Request request;
   FunctionRun run;
   // The innermost kernel call. `call` may dangle: a pool's task can outlive the kernel that gave

@@ -13,20 +13,20 @@ auto BadCounts(const Health& health) {
 
 }  // namespace
 
-BadBuffer* BadBuffers::Find(const void* address) {
-  const auto found = entries_.find(address);
+BadBuffer* BadBuffers::Find(BufferId id) {
+  const auto found = entries_.find(id);
   return found == entries_.end() ? nullptr : &found->second.buffer;
 }
 
-BadBuffer* BadBuffers::Match(const void* address, const Health& health, int64_t scope) {
-  BadBuffer* buffer = Find(address);
+BadBuffer* BadBuffers::Match(BufferId id, const Health& health, int64_t scope) {
+  BadBuffer* buffer = Find(id);
   const bool same = buffer && !buffer->flows.empty() &&
                     (buffer->scope == 0 || buffer->scope == scope) &&
                     BadCounts(buffer->health) == BadCounts(health);
   return same ? buffer : nullptr;
 }
 
-void BadBuffers::Put(const void* address, BadBuffer buffer) {
+void BadBuffers::Put(BufferId id, BadBuffer buffer) {
   if (entries_.size() >= kMostBadBuffers) {
     absl::erase_if(entries_, [&](const auto& entry) {
       const bool old = clock_ - entry.second.age > kMostBadBuffers / 2;
@@ -34,13 +34,13 @@ void BadBuffers::Put(const void* address, BadBuffer buffer) {
       return old;
     });
   }
-  const bool added = entries_.insert_or_assign(address, Entry{std::move(buffer), ++clock_}).second;
-  counts_[Bucket(address)] += added;
+  const bool added = entries_.insert_or_assign(id, Entry{std::move(buffer), ++clock_}).second;
+  counts_[Bucket(id)] += added;
   any_ = true;
 }
 
-void BadBuffers::Erase(const void* address) {
-  counts_[Bucket(address)] -= entries_.erase(address);
+void BadBuffers::Erase(BufferId id) {
+  counts_[Bucket(id)] -= entries_.erase(id);
   any_ = !entries_.empty();
 }
 

@@ -3,58 +3,53 @@
 #define TFNDBG_NATIVE_HOOK_NONFINITE_BAD_BUFFERS_H_
 
 #include <atomic>
-#include <memory>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "native/recorder/format.h"
+#include "native/hook/nonfinite/flow.h"
 
 namespace tfndbg {
 
-struct Hop;
-
-// One of the ways by which a tensor came by its bad values.
-struct Flow {
-  std::shared_ptr<Hop> first, last;
-  Source source;
-  int slot;
-  double witness;
-  uint32_t length;  // in kernels after the first, up to the first NaN
-  bool nan;         // if so, `last` is the first NaN
-  bool used;
-};
+// The address and the number of elements. A slice can start where its whole tensor does.
+using BufferId = std::pair<const void*, int64_t>;
 
 struct BadBuffer {
   Health health;
-  // The step_id of the one call that can see it, or zero once it has left that call.
+  // The one top-level call that can see it, or zero once it has left that call.
   int64_t scope;
   std::vector<Flow> flows;
+  // For a tensor of eager code that no op has used yet: the records that count it as unused.
+  std::vector<FlowRecord*> unused;
 };
 
-// Addresses are reused, so an entry is a reason to look at a buffer and proves nothing by itself.
+// Addresses are reused, so an entry is only a hint: the buffer itself must be scanned to be sure.
 // Only `any` and `MayHold` are thread-safe.
 class BadBuffers {
  public:
   bool any() const { return any_.load(std::memory_order_relaxed); }
-  bool MayHold(const void* address) const {
-    return counts_[Bucket(address)].load(std::memory_order_relaxed) > 0;
-  }
+  bool MayHold(BufferId id) const { return counts_[Bucket(id)].load(std::memory_order_relaxed) > 0; }
 
-  BadBuffer* Find(const void* address);
-  // The entry, if it is still about a tensor of this health that a call in `scope` can see.
-  BadBuffer* Match(const void* address, const Health& health, int64_t scope);
-  void Put(const void* address, BadBuffer buffer);
-  void Erase(const void* address);
+  BadBuffer* Find(BufferId id);
+  // The entry, if it still describes a tensor of this health that a call in `scope` can see.
+  BadBuffer* Match(BufferId id, const Health& health, int64_t scope);
+  // Forgets the older half of the entries when there are too many.
+  void Put(BufferId id, BadBuffer buffer);
+  void Erase(BufferId id);
+
+  template <typename Visit>
+  void ForEach(Visit visit) {
+    for (auto& [id, entry] : entries_) visit(entry.buffer);
+  }
 
  private:
   static constexpr size_t kBuckets = 1 << 14;
-  static size_t Bucket(const void* address) { return absl::HashOf(address) % kBuckets; }
+  static size_t Bucket(BufferId id) { return absl::HashOf(id) % kBuckets; }
 
   struct Entry {
     BadBuffer buffer;
     uint64_t age;
   };
-  absl::flat_hash_map<const void*, Entry> entries_;
+  absl::flat_hash_map<BufferId, Entry> entries_;
   uint64_t clock_ = 0;
   std::atomic<uint16_t> counts_[kBuckets] = {};
   std::atomic<bool> any_ = false;

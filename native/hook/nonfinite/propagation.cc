@@ -13,19 +13,30 @@ constexpr uint32_t kMostHops = 32;
 // A kernel can have thousands of inputs; a finding needs only the first few and the bad ones.
 constexpr size_t kInputsKept = 16;
 
-// How large an input may be for a copy of it to be worth its time on every call.
+// The largest input that is worth copying before each call.
 size_t SnapshotLimit(const Node& node, bool first_call) {
   if (first_call) return Snapshots::kArenaBytes;
   return node.traits.kind == Kind::kRisky ? 128 << 10 : 4 << 10;
 }
 
-bool CanOverwriteInputs(Kind kind) {
-  return kind == Kind::kComputes || kind == Kind::kRisky || kind == Kind::kMoves;
+bool Computes(Kind kind) { return kind == Kind::kComputes || kind == Kind::kRisky; }
+bool CanOverwriteInputs(Kind kind) { return Computes(kind) || kind == Kind::kMoves; }
+
+bool AnyNan(const std::vector<BadOutput>& outputs) {
+  return absl::c_any_of(outputs, [](auto& each) { return HasNan(each.record.health); });
 }
 
-int64_t ScopeOf(const Call& call) { return call.context->step_id(); }
+template <typename Input>
+bool AnyNan(const std::vector<Input>& inputs) {
+  return absl::c_any_of(inputs, [](auto& each) { return HasNan(each.health); });
+}
 
-// Keeps one flow for each start, and of too many, the earliest that a kernel computed.
+Hop HopOf(const Node& node, const CallKey& key, std::vector<TensorRecord> tensors) {
+  return {nullptr, key, std::make_shared<std::vector<TensorRecord>>(std::move(tensors)),
+          node.deferred};
+}
+
+// Keeps one flow for each start. Of too many, it prefers computed ones, NaNs, and earlier ones.
 void Prune(std::vector<Flow>& flows) {
   const auto rank = [](const Flow& flow) {
     return std::tuple(flow.source != Source::kComputed, !flow.nan, flow.first->key.time_ns);
@@ -42,7 +53,7 @@ void Prune(std::vector<Flow>& flows) {
   flows = std::move(kept);
 }
 
-// For ops that Grappler has chained into one: an input value from which a bad one came.
+// For ops that Grappler has chained into one kernel: an input value that became a bad one.
 double Witness(const Call& call, const Node& node) {
   if (call.kernel->type_string() != "_UnaryOpsComposition") return NAN;
   const int64_t index = KernelTensor(call, node, Role::kOutput, 0).FirstNonFinite();
@@ -53,116 +64,144 @@ double Witness(const Call& call, const Node& node) {
 
 bool FlowTracker::Before(const Call& call, const Node& node, bool first_call) {
   const bool copies = call.snapshots && CanOverwriteInputs(node.traits.kind);
-  // No kernel has scanned what such a one is given.
-  const bool unvouched = copies && (partial_ || node.arguments_unseen);
   if (!copies && !buffers_.any()) return false;
   bool suspect = false;
   for (int slot = 0; slot < SlotCount(call, node, Role::kInput); ++slot) {
-    const KernelTensor input(call, node, Role::kInput, slot, When::kBeforeKernel);
-    if (!input.exists() || !input.has_floats()) continue;
-    const auto bytes = input.bytes();
-    if (copies && bytes.size() <= SnapshotLimit(node, first_call))
-      call.snapshots->Take(slot, bytes);
-    const bool listed = buffers_.any() && buffers_.MayHold(input.address());
-    if (!listed && !unvouched) continue;
+    KernelTensor input(call, node, Role::kInput, slot, When::kBeforeKernel);
+    if (!input.exists()) continue;
+    input.OpenVariant();
+    if (!input.has_floats() && !input.is_open_variant()) continue;
+    if (copies && input.bytes().size() <= SnapshotLimit(node, first_call)) {
+      call.snapshots->Take(slot, input.bytes());
+    }
+    const bool listed = buffers_.any() && buffers_.MayHold(input.buffer());
+    const bool never_scanned =
+        input.is_open_variant() || (copies && (filtered_ || node.arguments_unseen));
+    if (!listed && !never_scanned) continue;
     const bool finite = input.LooksFinite();
     suspect |= !finite;
     if (finite && !listed) continue;
-    // From here on, an overwritten input was bad exactly if it has an entry.
+    // Bring the entry up to date, since it is all that remains of an input that is overwritten.
     std::lock_guard lock(mutex_);
-    if (finite) {
-      buffers_.Erase(input.address());
-    } else if (!buffers_.Find(input.address())) {
-      buffers_.Put(input.address(), {input.Scan()});
+    BadBuffer* known = buffers_.Find(input.buffer());
+    if (known && (finite || input.is_open_variant())) {
+      // A variant can have changed in place, so its flows are taken from LastStored.
+      StopAwaitingUse(call.request, *known, !finite);
+      buffers_.Erase(input.buffer());
+      known = nullptr;
     }
+    if (!finite && !known) buffers_.Put(input.buffer(), {input.Scan()});
   }
   return suspect;
+}
+
+void FlowTracker::NoteUse(const Call& call, const Node& node) {
+  // Taking the gradient of a bad loss does not mask that loss.
+  if (!node.traits.uses_values || (node.eager && node.only_for_gradient)) return;
+  for (int slot = 0; slot < SlotCount(call, node, Role::kInput); ++slot) {
+    const KernelTensor input(call, node, Role::kInput, slot, When::kBeforeKernel);
+    if (!input.exists() || !input.has_floats() || !buffers_.MayHold(input.buffer())) continue;
+    std::lock_guard lock(mutex_);
+    if (BadBuffer* buffer = buffers_.Find(input.buffer()))
+      StopAwaitingUse(call.request, *buffer, true);
+  }
 }
 
 FlowTracker::Inputs FlowTracker::DescribeInputs(const Call& call, const Node& node,
                                                 const CallKey& key) {
   Inputs inputs;
   for (int slot = 0; slot < SlotCount(call, node, Role::kInput); ++slot) {
-    const KernelTensor input(call, node, Role::kInput, slot);
+    KernelTensor input(call, node, Role::kInput, slot);
+    if (!input.exists()) continue;
+    input.OpenVariant();
     const bool shown = slot < static_cast<int>(kInputsKept);
-    if (!input.exists() || (!shown && input.unread() == kRead && input.LooksFinite())) continue;
+    if (!shown && input.unread() == kRead && input.LooksFinite()) continue;
     TensorRecord record = input.Describe(key);
     if (record.unread == kOverwritten) {
       std::lock_guard lock(mutex_);
-      if (const BadBuffer* before = buffers_.Find(input.address())) {
+      if (const BadBuffer* before = buffers_.Find(input.buffer())) {
         record.health = before->health;
         record.unread = kRead;
       }
     }
     const bool bad = IsBad(record.health);
-    if (bad) inputs.bad.push_back({input.address(), slot, record.health});
+    if (bad) inputs.bad.push_back({input.buffer(), slot, record.health, input.is_open_variant()});
     if (shown || (bad && inputs.bad.size() <= kInputsKept)) inputs.records.push_back(record);
   }
   return inputs;
 }
 
-Flow FlowTracker::Start(const Call& call, const CallKey& key, Source source, int slot,
-                        const Tensors& tensors, bool nan, double witness) {
-  const auto hop = std::make_shared<Hop>(Hop{nullptr, key, tensors});
+Flow FlowTracker::Start(const Call& call, const Hop& here, Source source, int slot, bool nan,
+                        double witness) {
+  const auto hop = std::make_shared<Hop>(here);
   const Flow flow = {hop, hop, source, slot, witness, 0, nan, source == Source::kComputed};
-  Store(call.request, flow, false);
+  log_.Store(call.request, flow);
   return flow;
 }
 
-std::vector<Flow> FlowTracker::Inherit(const Call& call, const CallKey& key, const Inputs& inputs,
-                                       const Tensors& tensors) {
+// For an infinity that has come one kernel further, and may have become a NaN there.
+void FlowTracker::Extend(const Call& call, const Hop& here, Flow& flow, bool nan) {
+  if (flow.last->key.call != here.key.call && (++flow.length <= kMostHops || nan)) {
+    const auto hop = std::make_shared<Hop>(nan ? here : Hop{nullptr, here.key});
+    hop->previous = std::exchange(flow.last, hop);
+  }
+  flow.nan = nan;
+  if (nan) log_.Store(call.request, flow);
+}
+
+std::vector<Flow> FlowTracker::Inherit(const Call& call, const Hop& here, const Inputs& inputs) {
   std::vector<Flow> flows;
   for (const BadInput& input : inputs.bad) {
-    if (const BadBuffer* buffer = buffers_.Match(input.address, input.health, ScopeOf(call))) {
-      flows.insert(flows.end(), buffer->flows.begin(), buffer->flows.end());
+    const bool nan = HasNan(input.health);
+    const BadBuffer* buffer = buffers_.Match(input.buffer, input.health, call.origin.scope);
+    const auto* known = buffer             ? &buffer->flows
+                        : input.is_variant ? &LastStored(false, nan)
+                                           : nullptr;
+    if (known && !known->empty()) {
+      flows.insert(flows.end(), known->begin(), known->end());
     } else if (flows.size() < kMostFlows) {
-      flows.push_back(Start(call, key, Source::kInput, input.slot, tensors, HasNan(input.health)));
+      flows.push_back(Start(call, here, Source::kInput, input.slot, nan));
     }
   }
   Prune(flows);
   return flows;
 }
 
-// For a kernel that does not compute: whether the output is a tensor that is followed already.
-bool FlowTracker::Carry(const Call& call, const Node& node, const BadOutput& output) {
+// Whether a kernel that does not compute has only handed on a tensor that is followed already.
+bool FlowTracker::IsPassedOn(const Call& call, const Node& node, const BadOutput& output) {
   const Kind kind = node.traits.kind;
   if (kind != Kind::kPasses && kind != Kind::kReads && kind != Kind::kArgument) return false;
   std::lock_guard lock(mutex_);
-  return buffers_.Match(output.address, output.record.health, ScopeOf(call)) ||
+  return buffers_.Match(output.buffer, output.record.health, call.origin.scope) ||
          (kind == Kind::kPasses && !node.traits.reads_variables);
 }
 
-void FlowTracker::After(const Call& call, const Node& node, const CallKey& key,
+void FlowTracker::After(const Call& call, Node& node, const CallKey& key,
                         const std::vector<BadOutput>& outputs) {
-  if (absl::c_all_of(outputs, [&](auto& output) { return Carry(call, node, output); })) return;
+  if (absl::c_all_of(outputs, [&](auto& each) { return IsPassedOn(call, node, each); })) return;
   const Kind kind = node.traits.kind;
   const Inputs inputs = kind == Kind::kConstant ? Inputs{} : DescribeInputs(call, node, key);
   Follow(call, node, key, outputs, inputs);
 
-  const bool nan = absl::c_any_of(outputs, [](auto& each) { return HasNan(each.record.health); });
-  const bool nan_came = absl::c_any_of(inputs.bad, [](auto& each) { return HasNan(each.health); });
-  if (!CanOverwriteInputs(kind) || !(inputs.bad.empty() || (nan && !nan_came))) return;
+  const bool born = inputs.bad.empty() || (AnyNan(outputs) && !AnyNan(inputs.bad));
+  if (!born || !CanOverwriteInputs(kind)) return;
   tfndbg_at_birth(call.context);
-  std::unique_lock lock(mutex_);
-  const bool first = saved_nodes_.insert(&node).second;
-  lock.unlock();
-  if (first) saved_.SaveBirth(call, node, key);
+  if (!__atomic_exchange_n(&node.had_birth, true, __ATOMIC_RELAXED))
+    saved_.SaveBirth(call, node, key);
 }
 
 void FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
                          const std::vector<BadOutput>& outputs, const Inputs& inputs) {
   const Kind kind = node.traits.kind;
-  const auto tensors = std::make_shared<std::vector<TensorRecord>>(inputs.records);
+  const Hop here = HopOf(node, key, inputs.records);
   for (size_t i = 0; i < std::min(outputs.size(), kInputsKept); ++i) {
-    tensors->push_back(outputs[i].record);
+    here.tensors->push_back(outputs[i].record);
   }
-  const bool nan = absl::c_any_of(outputs, [](auto& each) { return HasNan(each.record.health); });
-  const bool nan_came = absl::c_any_of(inputs.bad, [](auto& each) { return HasNan(each.health); });
-  const bool computes = kind == Kind::kComputes || kind == Kind::kRisky;
+  const bool nan = AnyNan(outputs);
   const double witness = inputs.bad.empty() ? Witness(call, node) : NAN;
 
   std::lock_guard lock(mutex_);
-  std::vector<Flow> flows = Inherit(call, key, inputs, tensors);
+  std::vector<Flow> flows = Inherit(call, here, inputs);
   const bool from_pipeline = kind == Kind::kArgument ? !call.request.site : node.traits.in_pipeline;
   if (!flows.empty()) {
     // A NaN that the kernel has dropped is not the cause of its infinities.
@@ -171,33 +210,33 @@ void FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
       flows.erase(std::remove_if(flows.begin(), flows.end(), has_nan), flows.end());
     }
     for (Flow& flow : flows) {
-      flow.used |= computes;
-      if (flow.nan || nan_came) continue;
-      if (flow.last->key.call != key.call && (++flow.length <= kMostHops || nan)) {
-        flow.last = std::make_shared<Hop>(Hop{flow.last, key, nan ? tensors : nullptr});
-      }
-      flow.nan = nan;
-      if (nan) Store(call.request, flow, false);
+      flow.used |= Computes(kind);
+      if (!flow.nan && !AnyNan(inputs.bad)) Extend(call, here, flow, nan);
     }
-  } else if (computes || kind == Kind::kMoves) {
-    flows = {Start(call, key, Source::kComputed, 0, tensors, nan, witness)};
+  } else if (CanOverwriteInputs(kind)) {
+    flows = {Start(call, here, Source::kComputed, 0, nan, witness)};
   } else if (node.traits.unpacks || from_pipeline) {
-    flows = Held(from_pipeline, nan);
+    flows = LastStored(from_pipeline, nan);
   }
-  if (flows.empty()) flows = {Start(call, key, Source::kFed, 0, tensors, nan)};
+  if (flows.empty()) flows = {Start(call, here, Source::kFed, 0, nan)};
 
-  const bool written = absl::c_any_of(outputs, [&](const BadOutput& output) {
-    return output.record.role == Role::kVariable ||
-           tf::IsRefType(call.kernel->output_type(output.record.slot));
-  });
-  const bool leaves =
-      written || partial_ || (node.eager && !call.nested && !node.only_for_gradient);
+  const bool leaves = filtered_ || absl::c_any_of(outputs, [&](const BadOutput& output) {
+                        return output.record.role == Role::kVariable ||
+                               tf::IsRefType(call.kernel->output_type(output.record.slot));
+                      });
+  const bool outlives_call = leaves || node.eager || node.traits.reads_variables;
+  const bool goes_to_python = node.eager && !call.nested && !node.only_for_gradient;
   for (const BadOutput& output : outputs) {
-    const bool lasts = leaves || node.eager || node.traits.reads_variables;
-    buffers_.Put(output.address, {output.record.health, lasts ? 0 : ScopeOf(call), flows});
+    BadBuffer buffer = {output.record.health, outlives_call ? 0 : call.origin.scope, flows};
+    if (output.record.dtype == tf::DT_VARIANT) {
+      LastStored(false, HasNan(buffer.health)) = flows;
+    } else if (goes_to_python && !leaves) {
+      AwaitUse(call.request, buffer);
+    }
+    Put(output.buffer, std::move(buffer));
   }
   if (!leaves) return;
-  for (const Flow& flow : flows) Store(call.request, flow, true);
+  for (const Flow& flow : flows) log_.Store(call.request, flow, kLeft);
 }
 
 void FlowTracker::AfterInputsOnly(const Call& call, const Node& node, const CallKey& key) {
@@ -205,23 +244,55 @@ void FlowTracker::AfterInputsOnly(const Call& call, const Node& node, const Call
   if (!result && !node.traits.stores) return;
   const Inputs inputs = DescribeInputs(call, node, key);
   if (inputs.bad.empty()) return;
-  const auto tensors = std::make_shared<std::vector<TensorRecord>>(inputs.records);
-  const bool nan = absl::c_any_of(inputs.bad, [](auto& each) { return HasNan(each.health); });
 
   std::lock_guard lock(mutex_);
-  const std::vector<Flow> flows = Inherit(call, key, inputs, tensors);
-  if (!result || !call.request.site) Held(result || node.traits.in_pipeline, nan) = flows;
+  const std::vector<Flow> flows = Inherit(call, HopOf(node, key, inputs.records), inputs);
+  if (!result || !call.request.site) {
+    LastStored(result || node.traits.in_pipeline, AnyNan(inputs.bad)) = flows;
+  }
+  for (const BadInput& input : inputs.bad) {
+    // tf.data rebuilds a pipeline from the tensors that it holds, in an executor of its own.
+    BadBuffer* stored = node.traits.in_pipeline
+                            ? buffers_.Match(input.buffer, input.health, call.origin.scope)
+                            : nullptr;
+    if (stored) stored->scope = 0;
+  }
   if (!result) return;
-  buffers_.Put(inputs.bad[0].address, {inputs.bad[0].health, 0, flows});
+  Put(inputs.bad[0].buffer, {inputs.bad[0].health, 0, flows});
   if (node.only_for_gradient) return;
-  for (const Flow& flow : flows) Store(call.request, flow, true);
+  for (const Flow& flow : flows) log_.Store(call.request, flow, kLeft);
 }
 
-void FlowTracker::Leave(const Request& request, const void* address, const Health& health) {
-  std::lock_guard lock(mutex_);
-  if (const BadBuffer* buffer = buffers_.Match(address, health, 0)) {
-    for (const Flow& flow : buffer->flows) Store(request, flow, true);
+void FlowTracker::Put(BufferId id, BadBuffer buffer) {
+  if (BadBuffer* replaced = buffers_.Find(id)) StopAwaitingUse({}, *replaced, false);
+  buffers_.Put(id, std::move(buffer));
+}
+
+// The count is in the journal, so an unused value is an error however the process ends.
+void FlowTracker::AwaitUse(const Request& request, BadBuffer& buffer) {
+  if (!buffer.unused.empty()) return;
+  for (const Flow& flow : buffer.flows) {
+    if (FlowRecord* record = log_.Store(request, flow, kUnused)) buffer.unused.push_back(record);
   }
+}
+
+void FlowTracker::StopAwaitingUse(const Request& request, BadBuffer& buffer, bool used) {
+  if (buffer.unused.empty()) return;
+  // Stored anew, since the record that counted it may show an earlier call, which was masked.
+  for (const Flow& flow : buffer.flows) {
+    if (!used) log_.Store(request, flow, kLeft);
+  }
+  for (FlowRecord* record : std::exchange(buffer.unused, {})) --record->count;
+}
+
+void FlowTracker::HandOver(const Request& request, BufferId id, const Health& health,
+                           Handover how) {
+  std::lock_guard lock(mutex_);
+  BadBuffer* buffer = buffers_.Match(id, health, 0);
+  if (!buffer) return;
+  if (how == Handover::kAsGradient) return AwaitUse(request, *buffer);
+  for (const Flow& flow : buffer->flows) log_.Store(request, flow, kLeft);
+  StopAwaitingUse(request, *buffer, true);
 }
 
 void FlowTracker::NoteUnwritten(const KernelTensor& output, const CallKey& key) {
@@ -229,32 +300,12 @@ void FlowTracker::NoteUnwritten(const KernelTensor& output, const CallKey& key) 
   const Health health = output.Scan();
   const auto hop = std::make_shared<Hop>(Hop{nullptr, key});
   std::lock_guard lock(mutex_);
-  buffers_.Put(output.address(), {health, 0, {{hop, hop, Source::kUnwritten, 0, NAN, 0, true}}});
+  Put(output.buffer(), {health, 0, {{hop, hop, Source::kUnwritten, 0, NAN, 0, true}}});
 }
 
-// The first flow of each kind goes to the journal, where a later flood cannot push it out. The rest
-// are counted.
-void FlowTracker::Store(const Request& request, const Flow& flow, bool left) {
-  if (flow.source == Source::kUnwritten) return;
-  const uint32_t flags = (flow.nan ? kHasNan : 0) | (flow.used ? kUsed : 0) | (left ? kLeft : 0);
-  const uint32_t nan_node = flow.nan ? flow.last->key.node : 0;
-  const auto [entry, added] =
-      stored_.try_emplace({flow.first->key.node, flow.source, flow.slot, nan_node, flags});
-  if (!added) {
-    if (entry->second) ++entry->second->count;
-    return;
-  }
-  const uint32_t id = stored_.size();
-  for (Hop* hop = flow.last.get(); hop; hop = hop->previous.get()) {
-    journal_.Append(RecordType::kHop, HopRecord{0, hop->key, id});
-    if (!hop->tensors) continue;
-    for (const TensorRecord& tensor : *hop->tensors) journal_.Append(RecordType::kTensor, tensor);
-    hop->tensors->clear();
-  }
-  entry->second = journal_.Append(
-      RecordType::kFlow, FlowRecord{0, id, flags, flow.source, static_cast<uint32_t>(flow.slot),
-                                    flow.length, 0, 1, flow.witness});
-  PostNews(request);
+void FlowTracker::Finish() {
+  std::lock_guard lock(mutex_);
+  buffers_.ForEach([&](BadBuffer& buffer) { StopAwaitingUse({}, buffer, false); });
 }
 
 }  // namespace tfndbg

@@ -1,88 +1,83 @@
-// Follows each NaN and infinity from where it entered the program to where it leaves a call. It
-// only notes what happened: tfnative_dbg/findings/nonfinite.py decides what is a fault.
+// Follows each NaN and infinity from where it enters the program to where it leaves a call. It only
+// records what happened: tfnative_dbg/findings/nonfinite decides what is a fault.
 #ifndef TFNDBG_NATIVE_HOOK_NONFINITE_PROPAGATION_H_
 #define TFNDBG_NATIVE_HOOK_NONFINITE_PROPAGATION_H_
 
-#include <map>
-#include <memory>
 #include <mutex>
-#include <set>
 #include <vector>
 
 #include "native/hook/crash/saved_calls.h"
 #include "native/hook/nonfinite/bad_buffers.h"
+#include "native/hook/nonfinite/flow_log.h"
 #include "native/hook/watch/tensors.h"
-#include "native/recorder/journal.h"
 
 namespace tfndbg {
 
-// One kernel call on a bad value's way.
-struct Hop {
-  std::shared_ptr<Hop> previous;
-  CallKey key;
-  // Shared by the hops of one call, and only there for the first of a flow and its first NaN.
-  std::shared_ptr<std::vector<TensorRecord>> tensors;
-};
-
 // An output or a written variable that has a NaN or an infinity.
 struct BadOutput {
-  const void* address;
+  BufferId buffer;
   TensorRecord record;
 };
 
-// Nothing here runs for a kernel whose inputs and outputs are finite, other than Before.
+// For a kernel whose inputs and outputs are finite, only Before runs.
 class FlowTracker {
  public:
-  // With kernels filtered out, a value cannot be followed, so it is taken to leave at once.
-  FlowTracker(Journal& journal, SavedCalls& saved, bool partial)
-      : journal_(journal), saved_(saved), partial_(partial) {}
+  // With `filtered`, some kernels are not seen. A value then cannot be followed, so it is taken to
+  // leave its call at once.
+  FlowTracker(Journal& journal, DeferredGraphs& graphs, SavedCalls& saved, bool filtered)
+      : log_(journal, graphs), saved_(saved), filtered_(filtered) {}
 
-  // Keeps what the kernel may overwrite. Returns whether an input is bad.
+  // Copies the inputs that the kernel may overwrite. Returns whether an input is bad.
   bool Before(const Call& call, const Node& node, bool first_call);
-  void After(const Call& call, const Node& node, const CallKey& key,
-             const std::vector<BadOutput>& outputs);
+  // After a kernel with a bad input, and before the next two: its inputs count as used.
+  void NoteUse(const Call& call, const Node& node);
+  void After(const Call& call, Node& node, const CallKey& key, const std::vector<BadOutput>& outputs);
   // For a kernel with a bad input and no bad output, and for a function's result.
   void AfterInputsOnly(const Call& call, const Node& node, const CallKey& key);
-  // For a tensor that leaves with no kernel's help.
-  void Leave(const Request& request, const void* address, const Health& health);
-  bool any() const { return buffers_.any(); }
-  // Whatever an unwritten output holds means nothing.
+  // For a tensor that reaches Python with no kernel's help.
+  void HandOver(const Request& request, BufferId id, const Health& health, Handover how);
+  // Marks the garbage in an uninitialized output, so that it is never reported.
   void NoteUnwritten(const KernelTensor& output, const CallKey& key);
+  // When the watch ends.
+  void Finish();
+
+  bool any() const { return buffers_.any(); }
 
  private:
   struct BadInput {
-    const void* address;
+    BufferId buffer;
     int slot;
     Health health;
+    bool is_variant;
   };
   struct Inputs {
     std::vector<TensorRecord> records;
     std::vector<BadInput> bad;
   };
-  using Tensors = std::shared_ptr<std::vector<TensorRecord>>;
 
+  Inputs DescribeInputs(const Call& call, const Node& node, const CallKey& key);
+  bool IsPassedOn(const Call& call, const Node& node, const BadOutput& output);
   void Follow(const Call& call, const Node& node, const CallKey& key,
               const std::vector<BadOutput>& outputs, const Inputs& inputs);
-  Inputs DescribeInputs(const Call& call, const Node& node, const CallKey& key);
-  bool Carry(const Call& call, const Node& node, const BadOutput& output);
-  std::vector<Flow> Inherit(const Call& call, const CallKey& key, const Inputs& inputs,
-                            const Tensors& tensors);
-  Flow Start(const Call& call, const CallKey& key, Source source, int slot, const Tensors& tensors,
-             bool nan, double witness = NAN);
-  void Store(const Request& request, const Flow& flow, bool left);
-  std::vector<Flow>& Held(bool in_pipeline, bool nan) { return held_[in_pipeline][nan]; }
 
-  Journal& journal_;
+  // The rest need the mutex. `here` is the hop of the current call.
+  std::vector<Flow> Inherit(const Call& call, const Hop& here, const Inputs& inputs);
+  Flow Start(const Call& call, const Hop& here, Source source, int slot, bool nan, double witness = NAN);
+  void Extend(const Call& call, const Hop& here, Flow& flow, bool nan);
+  void Put(BufferId id, BadBuffer buffer);
+  void AwaitUse(const Request& request, BadBuffer& buffer);
+  // Without `used`, the tensor is gone or has been read, and its flows have left.
+  void StopAwaitingUse(const Request& request, BadBuffer& buffer, bool used);
+  std::vector<Flow>& LastStored(bool in_pipeline, bool nan) { return last_stored_[in_pipeline][nan]; }
+
+  FlowLog log_;
   SavedCalls& saved_;
-  const bool partial_;
+  const bool filtered_;
   std::mutex mutex_;
   BadBuffers buffers_;
-  std::set<const Node*> saved_nodes_;
   // The last bad values that went into a pipeline, and into any other container. What comes out
-  // of one may be a copy, and so cannot be told by its address.
-  std::vector<Flow> held_[2][2];
-  // By first node, source, slot, node of the first NaN, and flags. Null if the journal was full.
-  std::map<std::tuple<uint32_t, Source, int, uint32_t, uint32_t>, FlowRecord*> stored_;
+  // may be a copy, so it cannot be found by its address.
+  std::vector<Flow> last_stored_[2][2];
 };
 
 }  // namespace tfndbg

@@ -88,7 +88,7 @@ bool Stepper::WantsKernel(const Call& call, const Node& node) const {
   }
   if (!wanted.patterns[0]) return wanted.measure != Measure::kNone || !IsPlumbing(node);
   for (const uint32_t* id = wanted.nodes; *id; ++id) {
-    if (*id == node.record->id) return true;
+    if (*id == node.id) return true;
   }
   for (const char* pattern = wanted.patterns; *pattern; pattern += std::strlen(pattern) + 1) {
     if (node.Matches(*call.kernel, pattern) || MatchesMerged(*call.kernel, pattern)) return true;

@@ -132,6 +132,10 @@ int64_t CoarseNanoseconds() {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
+Fields DetailFields(const std::string& kind, const std::string& json) {
+  return Fields().Add("kind", kind).Add("json", json);
+}
+
 void NameFunction(Watch& watch, const std::string& name, const Function& function) {
   watch.journal().AppendFields(RecordType::kFunction, function.id, Fields().Add("name", name));
 }
@@ -263,9 +267,9 @@ bool AnyBadBuffer() {
   return any && !CurrentOrigin().nested;
 }
 
-void ReturnGradient(const void* address, const Health& health) {
+void HandOver(const void* address, const Health& health, Handover how) {
   ForEachWatch(OwnThreadState(), [&](int, Watch& watch, Watch::Writer&) {
-    watch.flows().Leave({nullptr, nullptr, OwnNews()}, address, health);
+    watch.flows().HandOver({nullptr, nullptr, OwnNews()}, {address, health.count}, health, how);
   });
 }
 
@@ -333,10 +337,20 @@ void Choose(int handle, uint32_t thread, const Choice& choice) {
   WatchAt(handle).selections().Choose(thread, choice);
 }
 
-void RecordDetail(int handle, const std::string& kind, const std::string& json) {
+bool RecordDetail(int handle, const std::string& kind, const std::string& json) {
+  const bool bulky = kind == "graph" || kind == "source";
   std::lock_guard lock(shared->mutex);
-  WatchAt(handle).journal().AppendFields(RecordType::kDetail, 0,
-                                         Fields().Add("kind", kind).Add("json", json));
+  return WatchAt(handle).journal().AppendFields(RecordType::kDetail, 0, DetailFields(kind, json),
+                                                bulky ? Priority::kBulk : Priority::kNormal);
+}
+
+std::shared_ptr<void> DeferGraphs(int handle, std::vector<std::string> names,
+                                  const std::vector<std::string>& descriptions) {
+  const auto graph = std::make_shared<DeferredGraph>(DeferredGraph{std::move(names)});
+  for (const std::string& json : descriptions) graph->details.push_back(DetailFields("graph", json));
+  std::lock_guard lock(shared->mutex);
+  WatchAt(handle).deferred_graphs().Add(graph);
+  return graph;
 }
 
 bool EnterStep(const std::string& name, const std::string& graph, const Line* line) {

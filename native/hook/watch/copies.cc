@@ -9,7 +9,7 @@ void Copies::After(const Call& call, const Node& node) {
   const auto bytes = [&](int slot) { return InputBytes(call, slot); };
   const std::string& device = call.device->name();
   if (!node.sends_to.empty() && bytes(0)) {
-    Add(node.record->id, nullptr, device, node.sends_to, bytes(0));
+    Add(node.listed ? node.id : 0, nullptr, device, node.sends_to, bytes(0));
   }
   const Operation* operation = call.request.operation;
   const Kind kind = node.traits.kind;
@@ -18,7 +18,7 @@ void Copies::After(const Call& call, const Node& node) {
   for (int slot = 0; slot < std::min<int>(inputs, std::size(operation->input_devices)); ++slot) {
     const char* from = operation->input_devices[slot];
     if (from && from != device.c_str() && from != device && bytes(slot)) {
-      Add(node.record->id, nullptr, from, device, bytes(slot));
+      Add(node.listed ? node.id : 0, nullptr, from, device, bytes(slot));
     }
   }
 }

@@ -243,14 +243,31 @@ Node* NodeTable::Intern(const Call& call) {
     if (node.traits.kind != Kind::kPasses || forwards) scanned_[graph].insert(kernel.name());
   }
 
-  const uint32_t id = by_description_.size() + 1;
-  node.record = journal_.Append(RecordType::kNode, NodeRecord{0, sizeof(NodeRecord), id}, fields);
-  if (!node.record) {
-    node.record = &unlisted_record_;
-    return &unlisted_.try_emplace(flags, node).first->second;
-  }
+  node.id = ++last_id_;
   node.name = kernel.name();
-  return &(by_description_[description] = node);
+  node.deferred = std::make_shared<DeferredRecords>();
+  if (!node.eager) node.deferred->graph = graph;
+  const NodeRecord record = {0, sizeof(NodeRecord), node.id};
+  node.record = journal_.Append(RecordType::kNode, record, fields, Priority::kBulk);
+  if (node.record) return &(by_description_[description] = node);
+
+  node.listed = node.deferred->listed = false;
+  node.deferred->fields = std::move(fields);
+  node.record = &(node.deferred->record = record);
+  return KeepUnlisted(kernel, std::move(node));
+}
+
+Node* NodeTable::KeepUnlisted(const tf::OpKernel& kernel, Node node) {
+  if (reusable_.empty() && unlisted_.size() >= sweep_at_) {
+    for (auto each = unlisted_.begin(); each != unlisted_.end();) {
+      const auto current = each++;
+      if (current->kernel.expired()) reusable_.splice(reusable_.end(), unlisted_, current);
+    }
+    sweep_at_ = std::max(sweep_at_, 2 * unlisted_.size());
+  }
+  if (reusable_.empty()) reusable_.emplace_back();
+  unlisted_.splice(unlisted_.end(), reusable_, reusable_.begin());
+  return &(unlisted_.back() = {kernel.props_, std::move(node)}).node;
 }
 
 }  // namespace tfndbg

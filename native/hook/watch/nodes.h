@@ -3,6 +3,7 @@
 #define TFNDBG_NATIVE_HOOK_WATCH_NODES_H_
 
 #include <atomic>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -12,6 +13,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "native/hook/hook.h"
 #include "native/hook/intercept/call.h"
+#include "native/hook/watch/deferred.h"
 #include "native/hook/watch/memory.h"
 #include "native/hook/watch/traits.h"
 #include "native/recorder/journal.h"
@@ -31,7 +33,11 @@ struct Node {
   // Whether a shell pattern matches the kernel's name or its op.
   bool Matches(const tf::OpKernel& kernel, const char* pattern) const;
 
+  uint32_t id = 0;
+  // False if the journal had no room. `record` is then in `deferred`.
+  bool listed = true;
   NodeRecord* record = nullptr;
+  std::shared_ptr<DeferredRecords> deferred;
   std::string name;
   std::string asked_op;   // see OpTable::AskedOp
   bool selected = false;  // by the filters on ops and names
@@ -39,6 +45,8 @@ struct Node {
   bool sends_values = false;
   uint32_t last_verdict = 0;  // see Selections
   bool on_cpu = false;
+  // Whether the watch has seen a NaN or an infinity born here.
+  bool had_birth = false;
   const TensorMemory* memory = nullptr;
   bool eager = false;
   // The single-threaded executor hands a function's arguments on without running _Arg.
@@ -84,6 +92,7 @@ class NodeTable {
 
  private:
   Node* Intern(const Call& call);
+  Node* KeepUnlisted(const tf::OpKernel& kernel, Node node);
   bool InputsWereScanned(const tf::OpKernel& kernel, const std::string& graph) const;
 
   Journal& journal_;
@@ -93,11 +102,17 @@ class NodeTable {
   KernelMap known_;
   // Identical kernels share one record, so that recreating them does not grow the journal.
   std::unordered_map<std::string, Node> by_description_;
-  // What a kernel resolves to once the journal is full: by its op and its flags.
-  std::unordered_map<std::string, Node> unlisted_;
+  // The nodes that found the journal full. One is reused once its kernel is gone. None is freed,
+  // since a pool task that outlives the kernel may still read its id.
+  struct Unlisted {
+    std::weak_ptr<const tf::NodeProperties> kernel;
+    Node node;
+  };
+  std::list<Unlisted> unlisted_, reusable_;
+  size_t sweep_at_ = 1024;
   // For each graph that has run, the nodes whose outputs are scanned or known to be finite.
   std::unordered_map<std::string, std::unordered_set<std::string>> scanned_;
-  NodeRecord unlisted_record_ = {};
+  uint32_t last_id_ = 0;
 };
 
 }  // namespace tfndbg

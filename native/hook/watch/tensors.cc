@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/algorithm/container.h"
 #include "native/abi/element.h"
 #include "tensorflow/core/framework/resource_mgr.h"
+#include "tensorflow/core/framework/variant.h"
 
 namespace tfndbg {
 namespace {
@@ -27,6 +29,29 @@ bool OverlapsAnOutput(const tf::Tensor& input, const tf::OpKernelContext& contex
   });
 }
 
+// Other types of variant may abort when they are encoded.
+bool IsKnownToEncode(const tf::Variant& variant) {
+  const std::string type = variant.TypeName();
+  return type == "tensorflow::TensorList" || type == "tensorflow::CSRSparseMatrix";
+}
+
+void Merge(Health& total, const Health& more) {
+  const double seen = total.negative + total.zero + total.positive;
+  const double added = more.negative + more.zero + more.positive;
+  if (seen == 0) {
+    total.mean = more.mean, total.variance = more.variance;
+  } else if (added > 0) {
+    const double share = added / (seen + added), gap = more.mean - total.mean;
+    total.variance = (1 - share) * (total.variance + share * gap * gap) + share * more.variance;
+    total.mean += share * gap;
+  }
+  total.min = std::min(total.min, more.min), total.max = std::max(total.max, more.max);
+  for (const auto count : {&Health::count, &Health::nan, &Health::neg_inf, &Health::negative,
+                           &Health::zero, &Health::positive, &Health::pos_inf}) {
+    total.*count += more.*count;
+  }
+}
+
 }  // namespace
 
 int SlotCount(const Call& call, const Node& node, Role role) {
@@ -41,7 +66,7 @@ size_t InputBytes(const Call& call, int slot) {
 }
 
 KernelTensor::KernelTensor(const Call& call, const Node& node, Role role, int slot, When when)
-    : call_(call), node_(node), role_(role), slot_(slot) {
+    : call_(call), node_(node), role_(role), slot_(slot), when_(when) {
   const tf::TensorValue& value =
       role == Role::kOutput ? call.context->outputs_[slot] : call.context->params_->inputs[slot];
   tensor_ = value.tensor;
@@ -51,7 +76,7 @@ KernelTensor::KernelTensor(const Call& call, const Node& node, Role role, int sl
     FindVariable();
     if (role == Role::kVariable && !variable_) tensor_ = nullptr;
   }
-  if (tensor_) unread_ = Read(when);
+  if (tensor_) unread_ = Read();
 }
 
 void KernelTensor::FindVariable() {
@@ -65,7 +90,7 @@ void KernelTensor::FindVariable() {
   tensor_ = variable_->tensor();
 }
 
-Unread KernelTensor::Read(When when) {
+Unread KernelTensor::Read() {
   const tf::DataType dtype = tensor_->dtype();
   if (dtype == tf::DT_RESOURCE || dtype == tf::DT_VARIANT) return kNotNumbers;
   const tf::Tensor* host = node_.memory->OnHost(call_, *tensor_, copy_);
@@ -78,13 +103,39 @@ Unread KernelTensor::Read(When when) {
   const std::optional<Element> element = ElementOf(dtype);
   if (!element) return kUnknownDtype;
   element_ = *element;
-  if (role_ == Role::kInput && when == When::kAfterKernel && WasOverwritten()) {
+  if (role_ == Role::kInput && when_ == When::kAfterKernel && WasOverwritten()) {
     contents_ = static_cast<const char*>(call_.snapshots ? call_.snapshots->Find(slot_) : nullptr);
     has_contents_ = contents_;
     return has_contents_ ? kRead : kOverwritten;
   }
   const bool unwritten = role_ == Role::kOutput && slot_ >= node_.traits.first_unwritten_output;
   return unwritten ? kUninitialized : kRead;
+}
+
+BufferId KernelTensor::buffer() const {
+  if (variable_) return {variable_.get(), 0};
+  return {tensor_->data(), tensor_->NumElements()};
+}
+
+void KernelTensor::OpenVariant() {
+  if (!node_.traits.opens_variants || !node_.on_cpu || dtype() != tf::DT_VARIANT) return;
+  for (int64_t i = 0; tensor_->IsInitialized() && i < tensor_->NumElements(); ++i) {
+    const tf::Variant& variant = static_cast<const tf::Variant*>(tensor_->data())[i];
+    if (!IsKnownToEncode(variant)) continue;
+    tf::VariantTensorData encoded;
+    variant.Encode(&encoded);
+    for (const tf::Tensor& inner : encoded.tensors()) {
+      const bool floats = ElementOf(inner.dtype()).value_or(Element::kBool) <= Element::kComplex128;
+      if (floats && inner.IsInitialized()) inner_.push_back(inner);
+    }
+  }
+  if (inner_.empty()) return;
+  const auto is_this = [&](const tf::TensorValue& output) {
+    return output.tensor && output.tensor->data() == tensor_->data();
+  };
+  const bool overwritten = role_ == Role::kInput && when_ == When::kAfterKernel &&
+                           absl::c_any_of(call_.context->outputs_, is_this);
+  unread_ = overwritten ? kOverwritten : kRead;
 }
 
 bool KernelTensor::WasOverwritten() const {
@@ -125,6 +176,12 @@ bool KernelTensor::RowsLookFinite(const KernelTensor& indices) const {
 }
 
 bool KernelTensor::LooksFinite() const {
+  if (is_open_variant()) {
+    return absl::c_all_of(inner_, [](const tf::Tensor& inner) {
+      const int64_t count = inner.NumElements();
+      return ScannerFor(count).all_finite(*ElementOf(inner.dtype()), inner.data(), count);
+    });
+  }
   if (!has_floats()) return true;
   if (role_ == Role::kVariable && node_.traits.indices_slot >= 0) {
     const KernelTensor indices(call_, node_, Role::kInput, node_.traits.indices_slot);
@@ -135,6 +192,13 @@ bool KernelTensor::LooksFinite() const {
 }
 
 Health KernelTensor::Scan() const {
+  if (is_open_variant()) {
+    Health total = widest.scan(Element::kFloat32, nullptr, 0);
+    for (const tf::Tensor& inner : inner_) {
+      Merge(total, widest.scan(*ElementOf(inner.dtype()), inner.data(), inner.NumElements()));
+    }
+    return total;
+  }
   return ScannerFor(tensor_->NumElements()).scan(element_, contents_, tensor_->NumElements());
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "native/hook/intercept/call.h"
+#include "native/hook/nonfinite/bad_buffers.h"
 #include "native/hook/watch/nodes.h"
 #include "tensorflow/core/framework/resource_var.h"
 
@@ -31,8 +32,12 @@ class KernelTensor {
   Unread unread() const { return unread_; }
   tf::DataType dtype() const { return tensor_->dtype(); }
   const tf::TensorShape& shape() const { return tensor_->shape(); }
-  // Identifies its buffer. For a variable it is the variable's own, since an update may move it.
-  const void* address() const { return variable_ ? variable_.get() : tensor_->data(); }
+  // A variable is identified by itself, since an update may move its values.
+  BufferId buffer() const;
+  // If the kernel computes on variants and this is one, makes the floats inside count as its values.
+  // Only LooksFinite, Scan and Describe see them. It allocates.
+  void OpenVariant();
+  bool is_open_variant() const { return !inner_.empty(); }
 
   // Whether its values can be read. An input's are as they were before the kernel ran.
   bool has_contents() const { return has_contents_; }
@@ -59,7 +64,7 @@ class KernelTensor {
 
  private:
   void FindVariable();
-  Unread Read(When when);
+  Unread Read();
   bool WasOverwritten() const;
   bool AllFinite(int64_t start, int64_t count) const;
   template <typename Index>
@@ -69,10 +74,12 @@ class KernelTensor {
   const Node& node_;
   const Role role_;
   const int slot_;
+  const When when_;
   const tf::Tensor* tensor_;
   tf::core::RefCountPtr<tf::Var> variable_;
   std::optional<tf::tf_shared_lock> lock_;
   std::optional<tf::Tensor> copy_;
+  std::vector<tf::Tensor> inner_;  // of a variant
   const char* contents_ = nullptr;  // null also for an empty tensor
   bool has_contents_ = false;
   Element element_ = Element::kBool;

@@ -23,10 +23,10 @@ int FirstUnwrittenOutput(const tf::OpKernel& kernel, const OpTable& table) {
   return table.Has(op, "HAS_WORKSPACE") ? 1 : INT_MAX;
 }
 
-bool TakesFloats(const tf::OpKernel& kernel) {
-  return absl::c_any_of(kernel.input_types(), [](tf::DataType type) {
-    return tf::DataTypeIsFloating(type) || tf::DataTypeIsComplex(type);
-  });
+bool HoldsComplex(const tf::DataTypeVector& types) { return absl::c_any_of(types, tf::DataTypeIsComplex); }
+
+bool HoldsFloats(const tf::DataTypeVector& types) {
+  return HoldsComplex(types) || absl::c_any_of(types, tf::DataTypeIsFloating);
 }
 
 Kind KindOf(const tf::OpKernel& kernel, std::string_view class_name, const Traits& traits,
@@ -41,10 +41,10 @@ Kind KindOf(const tf::OpKernel& kernel, std::string_view class_name, const Trait
   if (table.Has(op, "MOVES")) return Kind::kMoves;
   if (table.Has(op, "RISKY")) return Kind::kRisky;
   if (traits.writes_variables) return Kind::kComputes;
-  // Python code that is given no floats is a source of data, as in Dataset.from_generator.
-  const bool reads = inputs.empty() || Holds(inputs, tf::DT_STRING) ||
-                     Holds(inputs, tf::DT_VARIANT) || Holds(inputs, tf::DT_RESOURCE) ||
-                     traits.is_collective || (table.Has(op, "RUNS_PYTHON") && !TakesFloats(kernel));
+  // Text, or Python code, with no floats to compute on can only be a source of data.
+  const bool source = Holds(inputs, tf::DT_STRING) || table.Has(op, "RUNS_PYTHON");
+  const bool reads = inputs.empty() || traits.in_pipeline || table.Has(op, "CONTAINER") ||
+                     table.Has(op, "PARSES") || (source && !HoldsFloats(inputs));
   return reads ? Kind::kReads : Kind::kComputes;
 }
 
@@ -61,12 +61,26 @@ Traits TraitsOf(const tf::OpKernel& kernel, const std::string& class_name, const
   traits.reads_variables =
       (traits.writes_variables && !has("REPLACES_VARIABLE")) || has("READS_VARIABLES");
   traits.kind = KindOf(kernel, class_name, traits, table);
-  traits.bounded = has("BOUNDED") || (traits.kind == Kind::kMoves && !has("CONVERTS") &&
-                                      !traits.reads_variables && !traits.writes_variables);
+  const auto &inputs = kernel.input_types(), &outputs = kernel.output_types();
+  const bool has_variable = traits.reads_variables || traits.writes_variables;
+  const bool has_variant = Holds(inputs, tf::DT_VARIANT) || Holds(outputs, tf::DT_VARIANT);
+  // The magnitude or the sigmoid of a finite complex number can overflow.
+  traits.bounded = (has("BOUNDED") && !HoldsComplex(inputs)) ||
+                   (traits.kind == Kind::kMoves && !has("CONVERTS") && !has_variable);
   traits.forwards_input = has("FORWARDS_INPUT");
-  traits.stores = traits.kind == Kind::kReads || Holds(kernel.output_types(), tf::DT_VARIANT);
-  traits.unpacks = traits.kind == Kind::kReads && (Holds(kernel.input_types(), tf::DT_VARIANT) ||
-                                                   Holds(kernel.input_types(), tf::DT_RESOURCE));
+  traits.stores = traits.kind == Kind::kReads || Holds(outputs, tf::DT_VARIANT) ||
+                  (Holds(inputs, tf::DT_RESOURCE) && !has_variable);
+  traits.unpacks = traits.kind == Kind::kReads &&
+                   (Holds(inputs, tf::DT_VARIANT) || Holds(inputs, tf::DT_RESOURCE));
+  const bool ignores_values = has("IGNORES_VALUES");
+  traits.opens_variants = traits.kind == Kind::kComputes && has_variant && !ignores_values &&
+                          (HoldsFloats(outputs) || Holds(outputs, tf::DT_VARIANT));
+  // A kernel whose only output is text, such as that of tf.print, shows a value and masks nothing.
+  traits.uses_values = !ignores_values && traits.kind != Kind::kPasses &&
+                       traits.kind != Kind::kArgument &&
+                       (traits.writes_variables || absl::c_any_of(outputs, [](tf::DataType type) {
+                          return type != tf::DT_STRING && type != tf::DT_RESOURCE;
+                        }));
   int stop;
   if (!traits.writes_variables || !kernel.InputRange("indices", &traits.indices_slot, &stop).ok()) {
     traits.indices_slot = -1;

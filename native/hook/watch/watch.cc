@@ -29,7 +29,7 @@ Watch::Watch(WatchOptions options, uint32_t serial)
             options_.max_bytes - JournalBytes(options_.max_bytes) - kMetadataBytes, journal_),
       nodes_(journal_, options_),
       saved_(options_.folder, journal_),
-      flows_(journal_, saved_, options_.filters_kernels()),
+      flows_(journal_, deferred_graphs_, saved_, options_.filters_kernels()),
       copies_(journal_) {
   if (!options_.stream_folder.empty()) {
     stepper_ = std::make_shared<Stepper>(options_.stream_folder, journal_);
@@ -38,6 +38,7 @@ Watch::Watch(WatchOptions options, uint32_t serial)
 
 Watch::~Watch() {
   if (stepper_) stepper_->Close();
+  flows_.Finish();
   journal_.AnchorClock();
 }
 
@@ -57,7 +58,7 @@ View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
       call.origin.function ? call.origin.step : marked_step_.load(std::memory_order_relaxed);
   View view = {node, nullptr, step, serial_};
   view.in_flight = writer.in_flight.BeginKernel(call, *node, Locate(key, view));
-  // A condition on values would have every kernel's inputs copied, so it makes do with the usual.
+  // With a condition on values, any kernel may stop. Copying the inputs of all would be too slow.
   const bool keeps_inputs = node->keeps_inputs || (stepper_ && stepper_->WantsAnyCall() &&
                                                    stepper_->WantsKernel(call, *node));
   for (int slot = 0; keeps_inputs && call.snapshots && slot < SlotCount(call, *node, Role::kInput);
@@ -76,8 +77,8 @@ View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
     Count(node->record->filtered_calls);
     return view;
   }
-  const bool first =
-      !Count(node->record->id ? node->record->calls : journal_.header().unlisted_calls);
+  const bool first = !Count(node->record->calls);
+  if (!node->listed) Count(journal_.header().unlisted_calls);
   if (first && node->keeps_inputs) saved_.SaveKept(call, *node, key);
   // A variable may have gone bad before the watch began.
   view.suspect = options_.level != Level::kRecord &&
@@ -140,9 +141,13 @@ bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
       met |= InspectOutput(KernelTensor(call, node, role, slot), view, key, writer, bad);
     }
   }
+  if (!node.listed && (node.traits.is_xla || node.record->unread & (kAcceleratorMemory | kUnknownDtype))) {
+    Count(journal_.header().unlisted_unread_calls);
+  }
+  if (view.suspect) flows_.NoteUse(call, node);
   if (!bad.empty()) {
     Count(node.record->nonfinite_calls);
-    flows_.After(call, node, key, bad);
+    flows_.After(call, *view.node, key, bad);
   } else if (view.suspect) {
     flows_.AfterInputsOnly(call, node, key);
   }
@@ -154,9 +159,10 @@ bool Watch::KeepsAll(const View& view) const {
          (stepper_ && stepper_->WantsHealth());
 }
 
-bool Watch::InspectOutput(const KernelTensor& output, const View& view, const CallKey& key,
+bool Watch::InspectOutput(KernelTensor&& output, const View& view, const CallKey& key,
                           Writer& writer, std::vector<BadOutput>& bad) {
   if (!output.exists()) return false;
+  output.OpenVariant();
   const Node& node = *view.node;
   if (output.unread() & ~__atomic_load_n(&node.record->unread, __ATOMIC_RELAXED)) {
     __atomic_fetch_or(&node.record->unread, output.unread(), __ATOMIC_RELAXED);
@@ -170,19 +176,19 @@ bool Watch::InspectOutput(const KernelTensor& output, const View& view, const Ca
   }
   const TensorRecord record = output.Describe(key);
   writer.tensors.Write(record);
-  if (view.sends_values && output.role() == Role::kOutput) stepper_->spool().Add(output, record);
-  if (options_.hash && record.unread == kRead) {
+  if (view.sends_values && output.has_contents() && output.role() == Role::kOutput) stepper_->spool().Add(output, record);
+  if (options_.hash && output.has_contents() && record.unread == kRead) {
     const auto bytes = output.bytes();
     writer.digests.Write(DigestRecord{0, key, record.slot, static_cast<uint32_t>(record.role),
                                       tf::Hash64(bytes.data(), bytes.size())});
   }
-  if (IsBad(record.health)) bad.push_back({output.address(), record});
+  if (IsBad(record.health)) bad.push_back({output.buffer(), record});
   return stepper_ && stepper_->WantsTensor(record);
 }
 
 CallKey Watch::Locate(CallKey key, const View& view) const {
   if (view.watch_serial == serial_) {
-    key.node = view.node->record->id;
+    key.node = view.node->id;
     key.step = view.step;
   }
   return key;

@@ -60,6 +60,7 @@ class Watch {
   uint32_t serial() const { return serial_; }
   const WatchOptions& options() const { return options_; }
   Journal& journal() { return journal_; }
+  DeferredGraphs& deferred_graphs() { return deferred_graphs_; }
   FlowTracker& flows() { return flows_; }
   Copies& copies() { return copies_; }
   Selections& selections() { return selections_; }
@@ -70,13 +71,14 @@ class Watch {
   bool KeepsAll(const View& view) const;
   // Both return whether a tensor meets the stepper's order.
   bool Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
-  bool InspectOutput(const KernelTensor& output, const View& view, const CallKey& key,
+  bool InspectOutput(KernelTensor&& output, const View& view, const CallKey& key,
                      Writer& writer, std::vector<BadOutput>& bad);
 
   const WatchOptions options_;
   const uint32_t serial_;
   Journal journal_;
   Ring ring_;
+  DeferredGraphs deferred_graphs_;
   NodeTable nodes_;
   SavedCalls saved_;
   FlowTracker flows_;

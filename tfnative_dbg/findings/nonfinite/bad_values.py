@@ -10,6 +10,7 @@ from tfnative_dbg.findings.nonfinite.births import Birth, Cause, Judge
 from tfnative_dbg.recording.columns import call_columns
 from tfnative_dbg.recording.layout import FlowFlag, Source
 from tfnative_dbg.recording.metadata import Metadata
+from tfnative_dbg.recording.ops import Trait, has_trait
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import read_flows
 from tfnative_dbg.recording.table import Table
@@ -30,6 +31,8 @@ def _place(birth: Birth) -> str:
     place = birth.source_op.op or "an unlisted kernel"
     if forward := birth.source_op.gradient_of:
         place += f", {'' if place == forward + 'Grad' else 'in '}the gradient of {forward}"
+    if has_trait(birth.source_op.op, Trait.COLLECTIVE):
+        return f"{place}, or in what another replica sent to it"
     return place + (", folded into a constant" if birth.folded else "")
 
 
@@ -57,6 +60,8 @@ def _message(birth: Birth, reaches_nan: bool) -> str:
     if birth.is_error:
         return message
     if FlowFlag.LEFT not in birth.flow.flags:
+        if birth.hop.node.eager:
+            return f"{message}; later ops masked or discarded it"
         return f"{message}; no bad value left the call"
     return message + ("; nothing was computed from it" if birth.nan else "; it made no NaN")
 

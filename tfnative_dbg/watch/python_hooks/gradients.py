@@ -11,10 +11,8 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import backprop, imperative_grad
 from tensorflow.python.framework import ops
 
-from tfnative_dbg.recording.names import ELEMENTS
 from tfnative_dbg.watch import _hooks
 from tfnative_dbg.watch.python_hooks.patches import Patches
-from tfnative_dbg.watch.scan import as_elements
 
 # How tf.gradients names what it makes. It also differentiates functions, loops and branches.
 _NAMED_AFTER = re.compile(r"(?:^|/)gradients(?:_\d+)?/(.+)_grad(?:_\d+)?/")
@@ -60,10 +58,7 @@ def _gradient_function(
 def _take_gradients(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     gradients = stock(*args, **kwargs)
     if _hooks.any_bad_buffer():
-        for each in tf.nest.flatten(gradients, expand_composites=True):
-            readable = isinstance(each, ops.EagerTensor) and each.dtype.name in ELEMENTS
-            if readable and ":CPU:" in each.backing_device:
-                _hooks.return_gradient(*as_elements(each._numpy_internal()))
+        _hooks.return_gradients(tf.nest.flatten(gradients, expand_composites=True))
         _hooks.deliver_news()
     return gradients
 

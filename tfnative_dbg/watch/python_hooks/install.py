@@ -3,9 +3,8 @@
 import functools
 import sys
 
-from tfnative_dbg.environment import user_code
 from tfnative_dbg.watch import _hooks, observer
-from tfnative_dbg.watch.python_hooks import gradients, graphs, imported, peers, steps
+from tfnative_dbg.watch.python_hooks import autograph, gradients, graphs, imported, peers, steps
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 _patches = Patches()
@@ -18,7 +17,7 @@ def connect() -> None:
     _hooks.hook_devices()
     tensors = sys.modules["tensorflow.python._pywrap_tfe"].__file__ or ""
     _hooks.connect(
-        user_code.describe_line, observer.on_news, tensors.encode(errors="surrogateescape")
+        autograph.describe_line, observer.on_news, tensors.encode(errors="surrogateescape")
     )
 
 

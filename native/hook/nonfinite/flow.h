@@ -1,0 +1,35 @@
+// The path of a NaN or an infinity, from where it entered the program to one tensor that has it.
+#ifndef TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_H_
+#define TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_H_
+
+#include <memory>
+#include <vector>
+
+#include "native/recorder/format.h"
+
+namespace tfndbg {
+
+struct DeferredRecords;
+
+// One kernel call that a bad value passed through.
+struct Hop {
+  std::shared_ptr<Hop> previous;
+  CallKey key;
+  // Only the first hop of a flow and its first NaN have these two. Hops of one call share them.
+  std::shared_ptr<std::vector<TensorRecord>> tensors;
+  std::shared_ptr<DeferredRecords> deferred;
+};
+
+struct Flow {
+  std::shared_ptr<Hop> first, last;
+  Source source;
+  int slot;
+  double witness;
+  uint32_t length;  // in kernels after the first, up to the first NaN
+  bool nan;         // if so, `last` is the first NaN
+  bool used;        // a kernel has computed with it
+};
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_H_

@@ -1,0 +1,53 @@
+#include "native/hook/nonfinite/flow_log.h"
+
+#include "native/hook/intercept/call.h"
+
+namespace tfndbg {
+
+FlowRecord* FlowLog::Store(const Request& request, const Flow& flow, uint32_t fate) {
+  if (flow.source == Source::kUnwritten) return nullptr;
+  const uint32_t flags = (flow.nan ? kHasNan : 0) | (flow.used ? kUsed : 0) | fate;
+  const uint32_t nan_node = flow.nan ? flow.last->key.node : 0;
+  const std::tuple kind(flow.first->key.node, flow.source, flow.slot, nan_node, flags);
+  if (const auto known = stored_.find(kind); known != stored_.end()) {
+    ++known->second->count;
+    return known->second;
+  }
+  // Masks and other supplied values must not use up the room that is kept for a failure.
+  const bool likely_error = fate && (flow.source == Source::kComputed || (flow.nan && flow.used));
+  FlowRecord* record = Append(flow, flags, likely_error ? Priority::kFailure : Priority::kNormal);
+  if (!record) {
+    if (fate) ++journal_.header().lost_flows;
+    return nullptr;
+  }
+  PostNews(request);
+  return stored_[kind] = record;
+}
+
+FlowRecord* FlowLog::Append(const Flow& flow, uint32_t flags, Priority priority) {
+  size_t bytes = sizeof(FlowRecord);
+  for (Hop* hop = flow.last.get(); hop; hop = hop->previous.get()) {
+    bytes += sizeof(HopRecord) + (hop->tensors ? hop->tensors->size() * sizeof(TensorRecord) : 0);
+  }
+  if (!journal_.HasRoom(bytes, priority)) return nullptr;
+
+  const uint32_t id = stored_.size() + 1;
+  for (Hop* hop = flow.last.get(); hop; hop = hop->previous.get()) {
+    journal_.Append(RecordType::kHop, HopRecord{0, hop->key, id}, {}, priority);
+    if (!hop->tensors) continue;
+    for (const TensorRecord& tensor : *hop->tensors) {
+      journal_.Append(RecordType::kTensor, tensor, {}, priority);
+    }
+    hop->tensors->clear();
+  }
+  FlowRecord* record = journal_.Append(
+      RecordType::kFlow,
+      FlowRecord{0, id, flags, flow.source, uint32_t(flow.slot), flow.length, 0, 1, flow.witness},
+      {}, priority);
+  for (Hop* hop : {flow.first.get(), flow.last.get()}) {
+    if (hop->deferred) hop->deferred->Store(journal_, graphs_, priority);
+  }
+  return record;
+}
+
+}  // namespace tfndbg

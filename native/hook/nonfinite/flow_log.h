@@ -1,0 +1,34 @@
+// Writes flows to the journal, where a later flood of records cannot push them out.
+#ifndef TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_LOG_H_
+#define TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_LOG_H_
+
+#include <map>
+#include <tuple>
+
+#include "native/hook/intercept/origin.h"
+#include "native/hook/nonfinite/flow.h"
+#include "native/hook/watch/deferred.h"
+
+namespace tfndbg {
+
+// Not thread-safe.
+class FlowLog {
+ public:
+  FlowLog(Journal& journal, DeferredGraphs& graphs) : journal_(journal), graphs_(graphs) {}
+
+  // `fate` is kLeft, kUnused or zero. The first flow of each kind is stored, and later ones only
+  // raise its count. Returns the record, or null if there is none.
+  FlowRecord* Store(const Request& request, const Flow& flow, uint32_t fate = 0);
+
+ private:
+  FlowRecord* Append(const Flow& flow, uint32_t flags, Priority priority);
+
+  Journal& journal_;
+  DeferredGraphs& graphs_;
+  // By first node, source, slot, node of the first NaN, and flags.
+  std::map<std::tuple<uint32_t, Source, int, uint32_t, uint32_t>, FlowRecord*> stored_;
+};
+
+}  // namespace tfndbg
+
+#endif  // TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_LOG_H_
