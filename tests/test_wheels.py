@@ -1,25 +1,37 @@
-"""The core of the product on each supported wheel."""
-
-import sys
+"""The core of the product on each supported wheel, and on the oldest and newest Python."""
 
 import pytest
 from commands import BIN, DATA, ROOT, report, run, stop_cached_bazel
 
 import tfnative_dbg as dbg
 from tfnative_dbg.environment import settings
+from tfnative_dbg.environment.toolchain import Tool
+
+# The oldest wheel runs on the oldest Python that we support, and the newest on the newest.
+_PYTHONS = {"tensorflow-cpu==2.18.1": "3.10", "tensorflow==2.22.0": "3.13"}
 
 
 def _environment_with(wheel):
-    folder = settings.cache_dir() / "test-environments" / wheel.replace("==", "-")
-    run(BIN / "uv", "venv", "--allow-existing", "--python", sys.executable, folder)
-    run(BIN / "uv", "pip", "install", "--python", folder / "bin/python", wheel, "--editable", ROOT)
+    version = _PYTHONS[wheel]
+    python = Tool(f"python{version}", "TFNDBG_TEST_PYTHON", "bin/python", (f"python {version}.*",))
+    folder = settings.cache_dir() / "test-environments" / f"{wheel.replace('==', '-')}-{version}"
+    run(BIN / "uv", "venv", "--allow-existing", "--python", python.require(), folder)
+    packages = [wheel, "pytest", "hypothesis", "--editable", ROOT]
+    run(BIN / "uv", "pip", "install", "--python", folder / "bin/python", *packages)
     return folder / "bin"
 
 
-@pytest.mark.parametrize("wheel", [None, "tensorflow-cpu==2.18.1", "tensorflow==2.22.0"])
+@pytest.mark.parametrize("wheel", _PYTHONS)
+def test_crashes(wheel, tmp_path):
+    tests = [ROOT / f"tests/test_{name}.py" for name in ("crashes", "crash_handler", "profiler")]
+    # Those that are left out need further builds, and depend on neither the wheel nor Python.
+    chosen = ["-k", "not replay and not soak and not sanitizer and not script_makes"]
+    options = ["-p", "no:cacheprovider", "--basetemp", tmp_path / "inner"]
+    run(_environment_with(wheel) / "python", "-m", "pytest", *tests, *chosen, *options)
+
+
+@pytest.mark.parametrize("wheel", [None, *_PYTHONS])
 def test_swap_and_watch(wheel, tmp_path):
-    if wheel == "tensorflow-cpu==2.18.1" and sys.version_info >= (3, 13):
-        pytest.skip("2.18 has no wheel for this Python")
     tfndbg = (_environment_with(wheel) if wheel else BIN) / "tfndbg"
     out = tmp_path / "out"
 

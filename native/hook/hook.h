@@ -71,7 +71,8 @@ void Choose(int handle, uint32_t thread, const Choice& choice);
 // Returns false if it found no room.
 bool RecordDetail(int handle, const std::string& kind, const std::string& json);
 // For graphs that found no room: they are stored if something fails in them while the result lives.
-std::shared_ptr<void> DeferGraphs(int handle, std::vector<std::string> names, const std::vector<std::string>& descriptions);
+std::shared_ptr<void> DeferGraphs(int handle, std::vector<std::string> names,
+                                  const std::vector<std::string>& descriptions);
 
 // A ProbeSink, for rebuilt libraries.
 std::string RecordProbe(const std::string& place, const std::string& text);
@@ -126,6 +127,10 @@ struct FoundLine {
 FoundLine AskForLine();
 // Returns false if Python raised.
 bool DeliverNews();
+// For the crash handler, so these two neither take the GIL nor allocate.
+bool IsPythonThread();
+// In faulthandler's format, from the innermost frame.
+void WritePythonStack(int file);
 // An op fails with this message to carry an exception of Python's back out of TensorFlow.
 constexpr char kPythonRaised[] = "tfndbg: interrupted";
 

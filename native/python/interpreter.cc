@@ -12,12 +12,12 @@ namespace py = pybind11;
 namespace tfndbg {
 namespace {
 
-// Never freed, since Python may be gone by the time that statics are.
+// Never freed, since static destructors run after Python has shut down.
 struct Connection {
   py::object describe_line, on_news;
   bool (*is_eager_tensor)(const PyObject*);
   const void* (*handle_of)(const PyObject*);
-  // Each key's code object is kept alive, so that its address stays its own.
+  // Each key's code object is kept alive, so that its address is never reused.
   std::map<PyCodeObject*, bool> is_users;
   std::map<std::pair<PyCodeObject*, int>, const Line*> lines;
 };
@@ -43,8 +43,8 @@ const Line* LineOf(PyFrameObject* frame) {
   return connection->lines[{code, number}] = new Line{file, function, text, number};
 }
 
-// Runs `action` with the GIL. Returns false, and keeps the exception, if it raised: a signal's
-// handler can raise in any Python code.
+// Runs `action` with the GIL. Returns false, and keeps the exception, if it raised: a signal
+// handler, such as Ctrl-C's, can raise inside any Python code.
 template <typename Action>
 bool InPython(Action action) {
   // As in tf.py_function, the GIL is taken by a thread that holds none of TensorFlow's locks.
@@ -63,9 +63,7 @@ bool InPython(Action action) {
   return ok;
 }
 
-bool OnPythonsThread() {
-  return connection && Py_IsInitialized() && PyGILState_GetThisThreadState();
-}
+bool OnPythonsThread() { return connection && IsPythonThread(); }
 
 struct Muted {
   const bool was_muted = Mute(true);

@@ -8,13 +8,14 @@
 
 namespace tfndbg {
 
-// `describe_line(file, line, function)` gives the encoded file, function and text of a line of the
-// user's, and None for any other. `tensor_library` is the path of the library with EagerTensor.
+// `describe_line(file, line, function)` returns the file, function and text as bytes for a line of
+// the user's code, and None for a library's. `tensor_library` is the path of the library with
+// EagerTensor.
 void Connect(pybind11::object describe_line, pybind11::object on_news,
              const std::string& tensor_library);
 
 FoundLine FindUsersLine();
-// Calls `on_news` if there is any, unwatched.
+// Calls `on_news` if there is any (see TakeNews). The ops that it runs are not watched.
 void CallOnNews();
 // What Python raised inside an op that then failed with kPythonRaised, or None.
 pybind11::object TakeRaised();

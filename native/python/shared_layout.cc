@@ -17,8 +17,14 @@ std::map<std::string, FieldExtents> SharedStructs() {
   std::map<std::string, FieldExtents> structs;
   {
     using Struct = JournalHeader;
-    structs["JournalHeader"] = {WHOLE,          FIELD(magic),          FIELD(data_offset),
-                                FIELD(refused), FIELD(unlisted_calls), FIELD(unlisted_unread_calls), FIELD(lost_flows), FIELD(spare)};
+    structs["JournalHeader"] = {WHOLE,
+                                FIELD(magic),
+                                FIELD(data_offset),
+                                FIELD(refused),
+                                FIELD(unlisted_calls),
+                                FIELD(unlisted_unread_calls),
+                                FIELD(lost_flows),
+                                FIELD(spare)};
   }
   {
     using Struct = RingHeader;
@@ -115,6 +121,10 @@ std::map<std::string, FieldExtents> SharedStructs() {
                               FIELD(stack)};
   }
   {
+    using Struct = SurvivedRecord;
+    structs["SurvivedRecord"] = {WHOLE, FIELD(commit), FIELD(key)};
+  }
+  {
     using Struct = StopCondition;
     structs["StopCondition"] = {WHOLE,        FIELD(stops), FIELD(steps), FIELD(measure),
                                 FIELD(above), FIELD(bound), FIELD(nodes), FIELD(patterns)};
@@ -163,6 +173,7 @@ std::map<std::string, int64_t> SharedConstants() {
           CONSTANT(RecordType::kLoop),
           CONSTANT(RecordType::kCrash),
           CONSTANT(RecordType::kPause),
+          CONSTANT(RecordType::kSurvived),
           CONSTANT(Role::kOutput),
           CONSTANT(Role::kInput),
           CONSTANT(Role::kVariable),
@@ -178,7 +189,8 @@ std::map<std::string, int64_t> SharedConstants() {
           CONSTANT(Source::kUnwritten),
           CONSTANT(FlowFlag::kHasNan),
           CONSTANT(FlowFlag::kUsed),
-          CONSTANT(FlowFlag::kLeft), CONSTANT(FlowFlag::kUnused),
+          CONSTANT(FlowFlag::kLeft),
+          CONSTANT(FlowFlag::kUnused),
           CONSTANT(InFlightKind::kKernel),
           CONSTANT(InFlightKind::kAsyncKernel),
           CONSTANT(InFlightKind::kStep),

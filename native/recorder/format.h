@@ -29,6 +29,7 @@ enum class RecordType : uint16_t {
   kLoop = 17,
   kCrash = 18,
   kPause = 19,
+  kSurvived = 20,
 };
 constexpr int kRecordTypes = 32;
 constexpr uint64_t kCommitMark = 0xc0de;
@@ -44,10 +45,10 @@ inline void Commit(void* record, RecordType type, uint32_t size) {
 struct JournalHeader {
   char magic[8];
   uint64_t data_offset;
-  uint64_t refused;         // records that found no room
-  uint64_t unlisted_calls;  // calls of the nodes among them
+  uint64_t refused;                // records that found no room
+  uint64_t unlisted_calls;         // calls of the nodes among them
   uint64_t unlisted_unread_calls;  // of those, the calls with an output that could not be read
-  uint64_t lost_flows;  // bad values that left their call, and found no room
+  uint64_t lost_flows;             // bad values that left their call, and found no room
   uint64_t spare[26];
 };
 
@@ -243,6 +244,12 @@ struct CrashRecord {
   uint32_t spare;
   uint64_t address;
   uint64_t stack[kCrashFrames];  // from the innermost frame, and then zeros
+};
+
+// The process ran on after the signal of the CrashRecord that has this key.thread and key.time_ns.
+struct SurvivedRecord {
+  uint64_t commit;
+  CallKey key;
 };
 
 static_assert(sizeof(JournalHeader) == 256 && sizeof(RingHeader) == 512 &&

@@ -54,6 +54,7 @@ class Journal {
   size_t spare_bytes() const;
   void Spend(size_t bytes) { spent_ += bytes; }
 
+  MappedFile& file() { return file_; }
   JournalHeader& header() { return *reinterpret_cast<JournalHeader*>(file_.data()); }
 
  private:

@@ -1,6 +1,7 @@
 #ifndef TFNDBG_NATIVE_RECORDER_MAPPED_FILE_H_
 #define TFNDBG_NATIVE_RECORDER_MAPPED_FILE_H_
 
+#include <atomic>
 #include <cstddef>
 #include <string>
 
@@ -15,17 +16,32 @@ class MappedFile {
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
 
-  // Makes the first `size` bytes safe to touch; returns an errno, or zero. Touching more would be
-  // a SIGBUS in the user's job once the disk is full.
+  // Makes the first `size` bytes safe to touch; returns an errno, or zero. Touching more would
+  // raise SIGBUS.
   int Reserve(size_t size);
 
   char* data() const { return data_; }
   size_t capacity() const { return capacity_; }
 
+  // For the SIGBUS handler. If `address` is in a MappedFile, which someone must have truncated,
+  // replaces the whole mapping with zeroed memory, so that the faulting access can be retried.
+  static bool DetachAt(const void* address);
+  // Finds a truncation that has caused no fault yet.
+  void CheckSize();
+  // Whether either of those has found the file truncated. What is written after that is lost.
+  bool truncated() const { return mapping_->detached.load(std::memory_order_relaxed); }
+
+  struct Mapping {
+    std::atomic<char*> start = nullptr;
+    std::atomic<size_t> size = 0;
+    std::atomic<bool> detached = false;
+  };
+
  private:
+  Mapping* mapping_ = nullptr;
   int descriptor_;
   char* data_;
-  size_t reserved_ = 0;
+  std::atomic<size_t> reserved_ = 0;
   const size_t capacity_;
 };
 

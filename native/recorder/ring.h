@@ -49,6 +49,8 @@ class Ring {
 
   Ring(const std::string& path, size_t capacity, Journal& notes);
 
+  MappedFile& file() { return file_; }
+
  private:
   struct FullBlock {
     uint32_t index, records;

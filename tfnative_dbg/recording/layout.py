@@ -34,6 +34,7 @@ class Type(enum.IntEnum):
     LOOP = 17
     CRASH = 18
     PAUSE = 19
+    SURVIVED = 20
 
 
 CHANGING = (Type.IN_FLIGHT, Type.LOOP, Type.PAUSE)
@@ -134,6 +135,7 @@ RECORDS: dict[int, np.dtype[Any]] = {
     Type.CALLER: np.dtype(_WITH_FIELDS),
     Type.LOOP: np.dtype([*_KEY, *_fields("<u4", "repeats", "spare")]),
     Type.PAUSE: np.dtype(_KEY),
+    Type.SURVIVED: np.dtype(_KEY),
     Type.CRASH: np.dtype(
         [
             *_KEY,

@@ -28,9 +28,12 @@ class ProcessRecording:
         self.notes: list[str] = []
         # Added to a monotonic time, this gives the time since 1970.
         self.clock_offset = 0
+        # When the watch began, in nanoseconds since 1970.
+        self.started_ns = 0
         self.graphs = Graphs()
         self.graphs_that_ran: set[str] = set()
         self.copies: list[tuple[Any, dict[str, str]]] = []
+        # Without the signals that the process is known to have survived.
         self.crashes: list[tuple[Any, dict[str, str]]] = []
         self.callers: dict[int, Node] = {}
         self._kept: dict[int, bytearray] = defaultdict(bytearray)
@@ -52,6 +55,9 @@ class ProcessRecording:
                 self.callers[int(record["id"])] = Node(fields)
             elif kind == Type.CRASH:
                 self.crashes.append((record, fields))
+            elif kind == Type.SURVIVED:
+                self.crashes = [c for c in self.crashes if c[0]["time_ns"] != record["time_ns"]]
+                self._kept[kind] += record.tobytes()
             elif kind == Type.COPY:
                 self.copies.append((record, fields))
             elif kind == Type.FUNCTION:
@@ -59,7 +65,8 @@ class ProcessRecording:
             elif kind == Type.NOTE:
                 self.notes.append(fields.get("text", ""))
             elif kind == Type.CLOCK and not self.clock_offset:
-                self.clock_offset = int(record["realtime_ns"]) - int(record["monotonic_ns"])
+                self.started_ns = int(record["realtime_ns"])
+                self.clock_offset = self.started_ns - int(record["monotonic_ns"])
             else:
                 self._kept[kind] += record.tobytes()
 

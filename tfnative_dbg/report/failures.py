@@ -1,7 +1,8 @@
 """The parts of a finding that say what a process was doing as it failed."""
 
 import re
-from collections.abc import Iterator, Sequence
+import signal
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePath
 
 from tfnative_dbg.environment.user_code import is_users
@@ -19,6 +20,11 @@ _UNINFORMATIVE = re.compile(
     r"|^(std|absl|nsync|pybind11|__gnu_cxx|__cxxabiv1|tfndbg)::|^(Absl|_?Py|nsync_)|LogMessage|^lambda$"
     r"|Eager(Kernel|Local)?Execut|^(ExecuteNode|CustomDeviceOpHandler|data::DatasetBaseIterator)::"
 )
+# The libraries and functions that lie between a call of abort(), or a failed CHECK, and its signal.
+_ABORTING = re.compile(
+    r"/lib(c|pthread|stdc\+\+|gcc_s)[.-][^/]* "
+    r"|absl::\S*log_internal|LogMessage| Absl|_terminate| tfndbg::"
+)
 _Row = tuple[str, str]
 
 
@@ -26,23 +32,35 @@ def _labelled(label: str, texts: Sequence[str]) -> list[_Row]:
     return [("" if index else label, text) for index, text in enumerate(texts)]
 
 
-def _frame_lines(frames: Sequence[StackFrame]) -> list[str]:
+def _faulting_frames(finding: Finding) -> list[int]:
+    """The frame that faulted, and the first outside the C runtime, as indexes into the stack."""
+    places = (f"{frame.get('library')} {frame['function']}" for frame in finding["stack"])
+    first = next((index for index, text in enumerate(places) if not _ABORTING.search(text)), 0)
+    return [first] if finding["signal"] == signal.SIGABRT else [0, first]
+
+
+def _frame_lines(frames: Sequence[StackFrame], always: Collection[int] = ()) -> list[str]:
     """The innermost C++ frames, and the user's Python frames or else the innermost Python one."""
     python = [frame for frame in frames if frame.get("python")]
     shown = [frame for frame in python if is_users(frame["file"] or "")] or python[:1]
     lines, room = [], _SHOWN_FRAMES
-    for frame in frames:
+    for index, frame in enumerate(frames):
         where = f"{place(frame)}  " if frame["file"] and frame["line"] else ""
         if frame.get("python"):
             if frame in shown:
                 lines.append(f"{where}{frame['function']}")
             continue
         library = PurePath(frame.get("library") or "").name
+        address = f"{library}+{frame.get('offset') or 0:#x}"
         if frame["function"] is None:
-            name = "?" if library.startswith("lib") else f"{library}+{frame['offset']:#x}"
+            name = "?" if library.startswith("lib") and index not in always else address
         else:
             name = folded(frame["function"])
-        if room and not _UNINFORMATIVE.search(name) and f"{where}{name}" not in lines[-1:]:
+        informative = not _UNINFORMATIVE.search(name)
+        if index in always and not informative:
+            # A shape function, for one, is a lambda that was inlined into std::function's code.
+            lines.append(f"{where}{name}" if where else f"{name}  {address}")
+        elif room and informative and f"{where}{name}" not in lines[-1:]:
             lines.append(f"{where}{name}"[-_LONGEST:])
             room = 0 if name == "ThreadPoolDevice::Compute" else room - 1
     return lines
@@ -98,7 +116,7 @@ def failure_facts(finding: Finding) -> list[_Row]:
     ]
     return [
         *facts,
-        *_labelled("stack", _frame_lines(finding["stack"])),
+        *_labelled("stack", _frame_lines(finding["stack"], _faulting_frames(finding))),
         *_labelled("pending", pending),
         *_threads(finding),
         *_labelled("before", [*dict.fromkeys(map(_finished, finding["timeline"][-_SHOWN:]))]),

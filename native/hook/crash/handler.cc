@@ -1,185 +1,148 @@
+// Nothing that the handler calls may allocate or read a thread_local: the signal may have come from
+// inside malloc.
 #include "native/hook/crash/handler.h"
 
-#include <cxxabi.h>
-#include <dlfcn.h>
-#include <execinfo.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/mman.h>
+#include <pthread.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
-#include <climits>
-#include <cstdio>
+#include <cerrno>
 
-#include "native/hook/intercept/call.h"
-#include "native/hook/intercept/call_sites.h"
-#include "native/hook/intercept/patches.h"
+#include "native/hook/crash/crash_fields.h"
+#include "native/hook/crash/dispositions.h"
+#include "native/hook/crash/dying_watch.h"
+#include "native/hook/crash/guard.h"
+#include "native/hook/crash/native_stack.h"
+#include "native/hook/watch/active_watches.h"
 
 namespace tfndbg {
 namespace {
 
-constexpr int kFatalSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
-constexpr size_t kSignalStackBytes = 256 << 10;
-// If recording the crash gets stuck on a lock that the crash has left held.
-constexpr int kSecondsToRecord = 20;
+// A signal is recorded before the job's handler runs, since that may never return. But some jobs,
+// such as those with a JVM, handle faults all the time. Once this many have been survived, a signal
+// is recorded only when it proves fatal.
+constexpr int kMostSurvivedSignals = 8;
+// A handler of the job's that leaves by longjmp seems to run for ever.
+constexpr int64_t kLongestHandlerNanoseconds = 5'000'000'000;
 
-struct sigaction earlier_actions[NSIG];
-std::atomic<pid_t> crashing_thread = 0;
-thread_local void* signal_stack = nullptr;
+std::atomic<int> survived_signals = 0, running_handlers = 0;
+[[maybe_unused]] const int handler_fork_handler =
+    pthread_atfork(nullptr, nullptr, [] { running_handlers = 0; });
 
-thread_local const tf::NodeDef* under_construction = nullptr;
-
-using Factory = tf::kernel_factory::OpKernelFactory;
-tf::OpKernel* (*stock_create)(Factory*, tf::OpKernelConstruction*);
-
-tf::OpKernel* CreateKernel(Factory* factory, tf::OpKernelConstruction* context) {
-  if (!AnyWatch()) return stock_create(factory, context);
-  const Scoped<const tf::NodeDef*> node(under_construction, &context->def());
-  return stock_create(factory, context);
+// The signal is blocked while its handlers run, so one that they raise again is pending.
+bool TakePending(int number, siginfo_t& info) {
+  const uint64_t set = uint64_t{1} << (number - 1);
+  const timespec no_wait = {};
+  return syscall(SYS_rt_sigtimedwait, &set, &info, &no_wait, sizeof set) == number;
 }
 
-class FixedFields {
+// One delivery of a signal.
+class Delivery {
  public:
-  void Add(std::string_view key, std::string_view value) {
-    if (size_ + key.size() + value.size() + 2 > sizeof bytes_) return;
-    for (const std::string_view text : {key, value}) {
-      size_ += text.copy(bytes_ + size_, text.size());
-      bytes_[size_++] = '\0';
+  Delivery(siginfo_t* info, void* context) : info_(*info), context_(context) {}
+
+  // Runs the job's handlers, as the kernel would have. Returns whether the process lives on.
+  bool PassOn() {
+    siginfo_t latest = info_;
+    while (JobsDisposition(number()) == Disposition::kHandled) {
+      if (survived_signals < kMostSurvivedSignals) Record();
+      CallJobsHandler(number(), &latest, context_);
+      if (!TakePending(number(), latest)) return !IsAbort();
+    }
+    // The kernel also ignores a default action for the first process of a container.
+    const bool ignored = JobsDisposition(number()) == Disposition::kIgnored || getpid() == 1;
+    return ignored && !IsFault(latest) && !IsAbort();
+  }
+
+  void Survive() {
+    if (!recorded_) return;
+    const CrashLock lock;
+    ++survived_signals;
+    if (!RepeatsLastFault()) RecordSurvival(number(), key_);
+  }
+
+  // The signal arrives again once the handler returns, so a core file shows the original fault.
+  void Die() {
+    CrashLock::Lock();
+    Record();
+    ForEachWatchLocked(
+        [&](int, Watch& watch) { RunGuarded(number(), 1, [&] { watch.AnnounceCrash(); }); });
+    signal(number(), SIG_DFL);
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number(), &info_) != 0) {
+      raise(number());
     }
   }
-  std::string_view bytes() const { return {bytes_, size_}; }
 
  private:
-  char bytes_[8192];
-  size_t size_ = 0;
+  int number() const { return info_.si_signo; }
+
+  void Record() {
+    if (recorded_ || !AnyWatchInProcess()) return;
+    recorded_ = true;
+    const CrashLock lock;
+    key_ = RecordCrash(info_, context_);
+  }
+
+  // abort() ends the process even if its signal is handled or ignored.
+  bool IsAbort() const {
+    if (info_.si_code != SI_TKILL || !AnyWatchInProcess()) return false;
+    const CrashLock lock;
+    return WasRaisedByAbort(number(), context_);
+  }
+
+  // If the job's handler mends nothing, as one written in Python cannot, the same instruction
+  // faults for ever with the same registers. That is a crash.
+  bool RepeatsLastFault() const {
+    static greg_t last[REG_RIP + 1];
+    if (!IsFault(info_) || !context_) return false;
+    const greg_t* registers = static_cast<const ucontext_t*>(context_)->uc_mcontext.gregs;
+    const bool same = std::memcmp(last, registers, sizeof last) == 0;
+    std::memcpy(last, registers, sizeof last);
+    return same;
+  }
+
+  siginfo_t info_;
+  void* const context_;
+  bool recorded_ = false;
+  CallKey key_ = {};
 };
 
-void DescribeThread(FixedFields& fields) {
-  const Request& request = CurrentOrigin().request;
-  if (request.operation) fields.Add("op", request.operation->name);
-  if (const Line* line = request.site ? request.site->line : nullptr) {
-    char number[16];
-    fields.Add("python_file", line->file);
-    fields.Add("python_line",
-               {number, size_t(snprintf(number, sizeof number, "%d", line->number))});
-    fields.Add("python_function", line->function);
-    fields.Add("python_text", line->text);
-  }
-  if (under_construction) {
-    fields.Add("constructing", under_construction->name());
-    fields.Add("op", under_construction->op());
-  }
-  if (const std::type_info* thrown = abi::__cxa_current_exception_type()) {
-    fields.Add("exception", thrown->name());
-  }
-}
-
-// Starts after the last frame that is a signal's return: another handler may have raised it anew.
-void CaptureStack(CrashRecord& record, const void* signal_return) {
-  constexpr int kOwnFrames = 16;
-  void* frames[kCrashFrames + kOwnFrames];
-  const int count = backtrace(frames, std::size(frames));
-  int start = 0;
-  for (int i = 0; i < std::min(count, kOwnFrames); ++i) {
-    if (frames[i] == signal_return) start = i + 1;
-  }
-  for (int i = 0; i < std::min(count - start, kCrashFrames); ++i) {
-    record.stack[i] = reinterpret_cast<uintptr_t>(frames[start + i]);
-  }
-}
-
-void PassOn(int number, siginfo_t* info, void* context) {
-  const struct sigaction& earlier = earlier_actions[number];
-  if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
-    sigaction(number, &earlier, nullptr);
-    // A fault happens again on return, so that a core shows it as it was. A sent signal does not.
-    if (info->si_code <= 0) raise(number);
-  } else if (earlier.sa_flags & SA_SIGINFO) {
-    earlier.sa_sigaction(number, info, context);
-  } else {
-    earlier.sa_handler(number);
-  }
+void HandleSignal(siginfo_t* info, void* context) {
+  if (info->si_signo == SIGBUS && IsFault(*info) && MappedFile::DetachAt(info->si_addr)) return;
+  if (InterceptForGuardedStep(*info)) return;
+  ++running_handlers;
+  Delivery delivery(info, context);
+  if (!delivery.PassOn()) return delivery.Die();
+  delivery.Survive();
+  // WaitForCrashHandlers may have given up on this handler, and reset the count.
+  if (--running_handlers < 0) running_handlers = 0;
 }
 
 void OnFatalSignal(int number, siginfo_t* info, void* context) {
-  const pid_t thread = syscall(SYS_gettid);
-  pid_t first = 0;
-  if (crashing_thread.compare_exchange_strong(first, thread)) {
-    const unsigned earlier_alarm = alarm(kSecondsToRecord);
-    CrashRecord record = {0, {}, sizeof(CrashRecord), number, info->si_code};
-    record.key.thread = thread;
-    record.address = info->si_code > 0 ? reinterpret_cast<uintptr_t>(info->si_addr) : 0;
-    struct sigaction installed;
-    sigaction(number, nullptr, &installed);
-    CaptureStack(record, reinterpret_cast<void*>(installed.sa_restorer));
-    static FixedFields fields;
-    DescribeThread(fields);
-    RecordCrash(record, fields.bytes());
-    alarm(earlier_alarm);
-    crashing_thread = -1;
-  }
-  // Other threads that fail alike wait, or they would end the process half-way through.
-  while (first != thread && crashing_thread > 0) usleep(1000);
-  PassOn(number, info, context);
+  const int saved_errno = errno;
+  // A library whose handler calls ours may pass on nothing but the number.
+  siginfo_t bare = {};
+  bare.si_signo = number;
+  HandleSignal(info ? info : &bare, context);
+  errno = saved_errno;
 }
-
-// What faulthandler uses. Some builds of Python do not export the second.
-const auto python_thread_state =
-    reinterpret_cast<void* (*)()>(dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState"));
-const auto dump_python_stack =
-    reinterpret_cast<void (*)(int, void*)>(dlsym(RTLD_DEFAULT, "_Py_DumpTraceback"));
 
 }  // namespace
 
 void CatchCrashes() {
-  static bool caught = false;
-  if (std::exchange(caught, true)) return;
-  void* frame;
-  backtrace(&frame, 1);  // the first call loads a library
-  struct sigaction action = {};
-  action.sa_sigaction = OnFatalSignal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (const int number : kFatalSignals) sigaction(number, &action, &earlier_actions[number]);
+  PrepareUnwinder();
+  PrepareCrashFields();
+  survived_signals = 0;
+  InstallHandler(OnFatalSignal);
 }
 
-void GiveThreadASignalStack() {
-  stack_t stack;
-  if (sigaltstack(nullptr, &stack) != 0 || !(stack.ss_flags & SS_DISABLE)) return;
-  void* memory =
-      mmap(nullptr, kSignalStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return;
-  stack = {signal_stack = memory, 0, kSignalStackBytes};
-  sigaltstack(&stack, nullptr);
-}
-
-void TakeBackSignalStack() {
-  const stack_t none = {nullptr, SS_DISABLE, 0};
-  if (signal_stack && sigaltstack(&none, nullptr) == 0) munmap(signal_stack, kSignalStackBytes);
-  signal_stack = nullptr;
-}
-
-void SaveCrashFiles(const std::string& folder) {
-  char buffer[PATH_MAX];
-  if (void* state = python_thread_state && dump_python_stack ? python_thread_state() : nullptr) {
-    snprintf(buffer, sizeof buffer, "%s/python-stack.txt", folder.c_str());
-    const int file = open(buffer, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    dump_python_stack(file, state);
-    close(file);
+void WaitForCrashHandlers() {
+  const int64_t deadline = MonotonicNanoseconds() + kLongestHandlerNanoseconds;
+  while (running_handlers > 0 || CrashLock::IsHeld()) {
+    if (MonotonicNanoseconds() > deadline) running_handlers = 0;
+    usleep(1000);
   }
-  snprintf(buffer, sizeof buffer, "%s/maps.txt", folder.c_str());
-  const int to = open(buffer, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  const int from = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
-  for (ssize_t size; (size = read(from, buffer, sizeof buffer)) > 0;) {
-    if (write(to, buffer, size) != size) break;
-  }
-  close(from);
-  close(to);
-}
-
-void PatchConstructors(Patches& patches) {
-  patches.Add("kernel_factory::OpKernelRegistrar::PtrOpKernelFactory", "Create", &Factory::Create,
-              CreateKernel, stock_create);
 }
 
 }  // namespace tfndbg

@@ -1,24 +1,13 @@
-// Notes what a thread was doing when a signal came to end the process.
+// Handles the fatal signals: records each, and then lets it do what it would have done without us.
 #ifndef TFNDBG_NATIVE_HOOK_CRASH_HANDLER_H_
 #define TFNDBG_NATIVE_HOOK_CRASH_HANDLER_H_
 
-#include <string>
-#include <string_view>
-
-#include "native/recorder/format.h"
-
 namespace tfndbg {
 
-// The handlers that were there before still run, after ours.
+// Called at the start of each watch.
 void CatchCrashes();
-// Lets the handler run on this thread after its stack has overflowed.
-void GiveThreadASignalStack();
-void TakeBackSignalStack();
-
-// Hands a crash to every watch. Like all that it calls, it allocates nothing.
-void RecordCrash(CrashRecord record, std::string_view fields);
-// Writes the thread's Python stack, and the memory map that explains its native one.
-void SaveCrashFiles(const std::string& folder);
+// Returns once no other thread is handling a signal, and so never if the signal is fatal.
+void WaitForCrashHandlers();
 
 }  // namespace tfndbg
 

@@ -14,7 +14,7 @@ namespace {
 constexpr int kMostSavedBirths = 16;
 constexpr int kMostKeptCalls = 64;
 constexpr int kMostSavedInputs = 256;
-constexpr size_t kFileBytes = 4096;  // what a file takes beyond its contents, at most
+constexpr size_t kFileBytes = 4096;  // the most disk space that a file needs beyond its contents
 
 // Writes the few fields of a protocol buffer that a TensorProto needs. It removes the file if any
 // write fails.

@@ -10,14 +10,14 @@
 
 namespace tfndbg {
 
-// Allocates nothing, since a crash may have left the heap locked.
+// SaveCrash allocates nothing, since a crash may have left the heap locked.
 class SavedCalls {
  public:
   SavedCalls(const std::string& folder, Journal& journal) : folder_(folder), journal_(journal) {}
 
-  // Births leave half of the room to a crash.
+  // Uses at most half of the spare room, so that a crash still fits.
   void SaveBirth(const Call& call, const Node& node, const CallKey& key);
-  // Before the kernel runs, as a seed for a fuzzer.
+  // For keep_inputs: saves a call before its kernel runs, so that it can seed a fuzzer.
   void SaveKept(const Call& call, const Node& node, const CallKey& key);
   void SaveCrash(const Call& call, const Node& node, const CallKey& key);
 

@@ -10,7 +10,7 @@
 
 extern "C" {
 char tfndbg_break_node[256];
-// Each has a body of its own, so that the linker cannot fold them into one.
+// The bodies differ so that the linker cannot merge the functions.
 [[gnu::noinline]] void tfndbg_watch_started() { asm volatile("nop"); }
 [[gnu::noinline]] void tfndbg_at_node(const tensorflow::OpKernelContext* context) {
   asm volatile("nop; nop" ::"D"(context));

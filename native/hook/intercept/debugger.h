@@ -1,4 +1,4 @@
-// What gdb and lldb use of the hook. tfnative_dbg/debuggers/inside has their side.
+// The symbols that our gdb and lldb scripts, in tfnative_dbg/debuggers/inside, rely on.
 #ifndef TFNDBG_NATIVE_HOOK_INTERCEPT_DEBUGGER_H_
 #define TFNDBG_NATIVE_HOOK_INTERCEPT_DEBUGGER_H_
 
@@ -8,7 +8,7 @@
 extern "C" {
 // A debugger writes a shell pattern here, to stop at the nodes that match.
 extern char tfndbg_break_node[256];
-// A debugger puts its breakpoints on these, which do nothing.
+// Empty functions for a debugger to put breakpoints on.
 void tfndbg_watch_started();
 void tfndbg_at_node(const tensorflow::OpKernelContext* context);
 void tfndbg_at_birth(const tensorflow::OpKernelContext* context);

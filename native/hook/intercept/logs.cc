@@ -1,4 +1,4 @@
-// Listens to TensorFlow's C++ log. A sink needs no pipe, so no writer ever waits for Python.
+// Listens to TensorFlow's C++ log. Unlike a pipe on stderr, a sink never makes a writer wait.
 #include "native/hook/intercept/logs.h"
 
 #include <optional>
@@ -7,7 +7,7 @@
 #include "native/hook/hook.h"
 #include "tensorflow/core/platform/logging.h"
 
-// Older wheels have a logger of their own in the place of Abseil's.
+// Older wheels use their own logger instead of Abseil's.
 #if __has_include("tsl/platform/default/logging.h")
 
 namespace tfndbg {
@@ -55,11 +55,11 @@ void StartListeningToLogs() {
   };
   [[maybe_unused]] static const bool added = (absl::AddLogSink(new Sink), true);
 
-  // What TF_CPP_MIN_LOG_LEVEL keeps off the terminal stays off it, and is recorded all the same.
+  // Record the messages that TF_CPP_MIN_LOG_LEVEL suppresses, but keep them off stderr.
   if (absl::MinLogLevel() <= absl::LogSeverityAtLeast::kInfo) return;
   users_log_level = absl::MinLogLevel();
   absl::SetStderrThreshold(std::max(*users_log_level, absl::StderrThreshold()));
-  // Until then, Abseil prints everything whatever the threshold.
+  // Abseil ignores that threshold until it is marked as initialised.
   absl::log_internal::SetInitialized();
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kInfo);
 }

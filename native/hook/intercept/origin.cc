@@ -2,15 +2,20 @@
 
 #include <atomic>
 
+#include "native/hook/intercept/patches.h"
+#include "native/hook/watch/active_watches.h"
 #include "tsl/platform/tracing.h"
+#include "tsl/profiler/lib/profiler_interface.h"
 
 namespace tfndbg {
 namespace {
 
+using tsl::profiler::ProfilerInterface;
 using tsl::tracing::EventCategory;
+using tsl::tracing::EventCollector;
 
-// A pool numbers each task as it is scheduled, and gives the number again as it starts. A task
-// that waits while this many others are scheduled loses its origin.
+// A pool reports a task's number when the task is scheduled, and again when it starts. In between,
+// the origin waits here. A task loses it if this many others are scheduled before it starts.
 constexpr size_t kHandoffs = 1 << 13;
 
 struct Handoff {
@@ -21,9 +26,15 @@ struct Handoff {
 Handoff handoffs[kHandoffs];
 thread_local Origin current_origin, interrupted_origin;
 
-class PoolListener : public tsl::tracing::EventCollector {
+// The pools have room for one collector. Ours stays there, and forwards to the profiler's.
+std::atomic<const EventCollector*> running_profiler = nullptr;
+thread_local const EventCollector* profiler_of_task = nullptr;
+
+class PoolListener : public EventCollector {
  public:
   void RecordEvent(uint64_t task) const override {
+    if (const EventCollector* profiler = running_profiler) profiler->RecordEvent(task);
+    if (!AnyWatchInProcess()) return;
     Handoff& handoff = handoffs[task % kHandoffs];
     handoff.task.store(0, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_release);
@@ -32,40 +43,63 @@ class PoolListener : public tsl::tracing::EventCollector {
   }
 
   void StartRegion(uint64_t task) const override {
+    if ((profiler_of_task = running_profiler)) profiler_of_task->StartRegion(task);
     // A pool whose queue is full runs the task on the thread that schedules it.
     interrupted_origin = current_origin;
+    if (!AnyWatchInProcess()) return;
+    // The crash handler needs this state, and its signal stack, even if no kernel starts here.
+    OwnThreadState();
     const Handoff& handoff = handoffs[task % kHandoffs];
     const Origin origin = handoff.origin;
     std::atomic_thread_fence(std::memory_order_acquire);
     current_origin = handoff.task.load(std::memory_order_relaxed) == task ? origin : Origin{};
   }
 
-  void StopRegion() const override { current_origin = std::exchange(interrupted_origin, {}); }
+  void StopRegion() const override {
+    current_origin = std::exchange(interrupted_origin, {});
+    if (profiler_of_task && running_profiler) profiler_of_task->StopRegion();
+  }
 };
 
 const PoolListener* const listener = new PoolListener;
 
-void SetListener(const tsl::tracing::EventCollector* collector) {
-  tsl::tracing::SetEventCollector(EventCategory::kScheduleClosure, collector);
-  tsl::tracing::SetEventCollector(EventCategory::kRunClosure, collector);
+// A ThreadpoolEventCollector has no fields, so a pointer to its vtable is a whole one.
+void** profilers_collector;
+
+// In place of ThreadpoolProfilerInterface's own, whose Start gives up if the pools have a collector
+// and whose Stop removes it (xla/tsl/profiler/backends/cpu/threadpool_listener.cc).
+absl::Status StartProfile(ProfilerInterface*) {
+  FollowThreadPools();
+  running_profiler = reinterpret_cast<const EventCollector*>(&profilers_collector);
+  return absl::OkStatus();
+}
+
+absl::Status StopProfile(ProfilerInterface*) {
+  FollowThreadPools();
+  running_profiler = nullptr;
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 Origin& CurrentOrigin() { return current_origin; }
 
-bool FollowThreadPools() {
-  if (auto* holder = tsl::tracing::GetEventCollector(EventCategory::kRunClosure)) {
-    return holder == listener;
-  }
-  SetListener(listener);
+void FollowThreadPools() {
+  const EventCollector* holder = tsl::tracing::GetEventCollector(EventCategory::kRunClosure);
+  if (holder == listener) return;
+  running_profiler = holder;  // a profile may have started before the first watch
+  tsl::tracing::SetEventCollector(EventCategory::kScheduleClosure, listener);
+  tsl::tracing::SetEventCollector(EventCategory::kRunClosure, listener);
   tsl::profiler::threadpool_listener::Activate();
-  return true;
 }
 
-// The pools stay switched on, so that a task under way still reaches StopRegion.
-void StopFollowingThreadPools() {
-  if (tsl::tracing::GetEventCollector(EventCategory::kRunClosure) == listener) SetListener(nullptr);
+void PatchProfiler(Patches& patches) {
+  const std::string name = "::tsl::profiler::ThreadpoolProfilerInterface";
+  profilers_collector = FindVtable("::tsl::profiler::ThreadpoolEventCollector");
+  if (!profilers_collector || !FindVtable(name)) return;
+  decltype(&StartProfile) unused;
+  patches.Add(name, "Start", &ProfilerInterface::Start, StartProfile, unused);
+  patches.Add(name, "Stop", &ProfilerInterface::Stop, StopProfile, unused);
 }
 
 }  // namespace tfndbg

@@ -19,15 +19,15 @@ struct InFlightRecord;
 struct Node;
 struct CallSite;
 
-// How one watch sees a kernel call. A watch can end, and another take its slot, while a kernel
-// runs.
+// What one watch knows of a kernel call. Check `watch_serial` before using it: while a kernel runs,
+// the watch can end and another can take its slot.
 struct View {
   Node* node;
   InFlightRecord* in_flight;
   int64_t step;
   uint32_t watch_serial;
-  bool recorded;  // false if the filters passed the call over
-  bool suspect;   // an input is known to hold a NaN or an infinity, or has to be looked at
+  bool recorded;  // false if the filters exclude the call
+  bool suspect;   // an input is known to hold a NaN or an infinity, or must be scanned for one
   bool sends_values;
 };
 
@@ -44,26 +44,27 @@ struct Request {
   std::atomic<bool>* news;     // the asking thread's; see TakeNews
 };
 
-// The innermost function that is running. It is resolved to a name only for a new kernel.
+// The innermost function that is running. Its name is looked up only when a kernel is first seen.
 struct FunctionRun {
   tensorflow::FunctionLibraryRuntime* runtime;
   uint64_t handle;
   int64_t step_id;
 };
 
-// On whose behalf a thread is working; all zero for nobody's.
+// The call that a thread's work belongs to; all zero if there is none.
 struct Origin {
-  // The top-level call.
+  // The id of the top-level function, whose call number is `step`.
   uint32_t function;
   // Whether a function's results go to a kernel, and not to Python or to a tf.data pipeline.
   bool nested;
   int64_t step;
-  // The step_id of the outermost executor. A function that is not inlined gets a step_id of its own.
+  // The step_id of the outermost executor. A function that is not inlined gets a step_id of its
+  // own.
   int64_t scope;
   Request request;
   FunctionRun run;
-  // The innermost kernel call. `call` may dangle: a pool's task can outlive the kernel that gave
-  // it.
+  // The innermost kernel call. `call` may dangle, since a pool's task can outlive the kernel that
+  // scheduled it.
   uint64_t call_id;
   const Call* call;
   View views[kMaxWatches];
@@ -84,9 +85,9 @@ class Scoped {
   const Value saved_;
 };
 
-// Returns false while TensorFlow's profiler holds the pools' one listener.
-bool FollowThreadPools();
-void StopFollowingThreadPools();
+// From now on, while there is a watch, a pool's task gets the origin of the thread that schedules
+// it.
+void FollowThreadPools();
 
 }  // namespace tfndbg
 

@@ -1,9 +1,11 @@
 #include "native/hook/intercept/patches.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <stdexcept>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "native/hook/hook.h"
@@ -11,10 +13,36 @@
 namespace tfndbg {
 
 void** FindVtable(const std::string& name) {
-  std::string symbol = "_ZTVN10tensorflow";
-  for (const auto scope : absl::StrSplit(name, "::")) absl::StrAppend(&symbol, scope.size(), scope);
+  std::string symbol = absl::StartsWith(name, "::") ? "_ZTVN" : "_ZTVN10tensorflow";
+  for (const auto scope : absl::StrSplit(name, "::", absl::SkipEmpty())) {
+    absl::StrAppend(&symbol, scope.size(), scope);
+  }
   auto** start = static_cast<void**>(dlsym(RTLD_DEFAULT, (symbol + "E").c_str()));
-  return start ? start + 2 : nullptr;  // past the offset to the top and the type
+  return start ? start + 2 : nullptr;  // skips offset-to-top and the type_info pointer
+}
+
+void RedirectImport(const void* library, const char* symbol, void* ours) {
+  Dl_info info;
+  link_map* map = nullptr;
+  if (!dladdr1(library, &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP)) return;
+  // The loader has already made the addresses among these absolute.
+  uintptr_t dynamic[DT_NUM] = {};
+  for (const ElfW(Dyn)* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag < DT_NUM) dynamic[entry->d_tag] = entry->d_un.d_val;
+  }
+  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic[DT_SYMTAB]);
+  const auto* names = reinterpret_cast<const char*>(dynamic[DT_STRTAB]);
+  for (const auto& [table, bytes] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
+    const auto* relocations = reinterpret_cast<const ElfW(Rela)*>(dynamic[table]);
+    for (size_t i = 0; i < dynamic[bytes] / sizeof *relocations; ++i) {
+      const ElfW(Rela)& relocation = relocations[i];
+      const auto type = ELF64_R_TYPE(relocation.r_info);
+      if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+          std::strcmp(names + symbols[ELF64_R_SYM(relocation.r_info)].st_name, symbol) == 0) {
+        PatchVtable(reinterpret_cast<void**>(map->l_addr + relocation.r_offset), ours);
+      }
+    }
+  }
 }
 
 // The headers give the slot; the name of the function in it proves that the binary agrees.
@@ -47,7 +75,9 @@ std::vector<std::string> HookDevices() {
     PatchFunctions(patches);
     PatchOperations(patches);
     PatchConstructors(patches);
+    PatchProfiler(patches);
     patches.Apply();
+    RedirectShapeFunctions();
     return devices;
   }();
   return hooked;

@@ -1,4 +1,4 @@
-// Replaces virtual functions of the wheel's classes: all that were asked for, or none.
+// Replaces virtual functions of the wheel's classes, and functions that a library imports.
 #ifndef TFNDBG_NATIVE_HOOK_INTERCEPT_PATCHES_H_
 #define TFNDBG_NATIVE_HOOK_INTERCEPT_PATCHES_H_
 
@@ -9,9 +9,15 @@
 
 namespace tfndbg {
 
-// The vtable of a class in namespace tensorflow, or null if the wheel lacks it.
+// Null if the wheel lacks the class. Its name is relative to namespace tensorflow, unless it starts
+// with "::".
 void** FindVtable(const std::string& class_name);
 
+// Sends one library's calls of a dynamic symbol to `ours`, by rewriting its global offset table.
+// `library` is any address in it. Does nothing if the library has no entry for the symbol.
+void RedirectImport(const void* library, const char* symbol, void* ours);
+
+// Collects patches and applies them together, so that a failed check leaves the wheel unchanged.
 class Patches {
  public:
   // Stores the stock function in `stock`. Throws std::runtime_error unless the slot that the
@@ -32,12 +38,13 @@ class Patches {
   std::vector<std::pair<void**, void*>> patches_;
 };
 
-// Each is in the file of its name. The first returns the device classes that the wheel has.
-std::vector<std::string> PatchDevices(Patches& patches);
-void PatchFunctions(Patches& patches);
-void PatchOperations(Patches& patches);
-// In crashes.cc.
-void PatchConstructors(Patches& patches);
+// Returns the device classes that the wheel has.
+std::vector<std::string> PatchDevices(Patches& patches);  // in devices.cc
+void PatchFunctions(Patches& patches);                    // in functions.cc
+void PatchOperations(Patches& patches);                   // in operations.cc
+void PatchProfiler(Patches& patches);                     // in origin.cc
+void PatchConstructors(Patches& patches);                 // in node_setup.cc
+void RedirectShapeFunctions();                            // in node_setup.cc
 
 }  // namespace tfndbg
 

@@ -51,9 +51,19 @@ class Watch {
   // Stores what a dying thread was working on. `call` is null if it is over or unknown.
   void Interrupt(const Call* call, const View& view, const CallKey& key);
   void Crash(const View& view, CrashRecord record, std::string_view fields);
+  void AnnounceCrash() const;
 
   // A fault of ours ends the watch with one message, and leaves the program running.
   void Fail(const char* reason);
+  void FailIfTruncated() {
+    if (journal_.file().truncated() || ring_.file().truncated()) Fail("its files were truncated");
+  }
+  // Also notices a truncation that no write has run into.
+  void CheckFiles() {
+    journal_.file().CheckSize();
+    ring_.file().CheckSize();
+    FailIfTruncated();
+  }
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
 
   int64_t MarkStep();
@@ -71,8 +81,8 @@ class Watch {
   bool KeepsAll(const View& view) const;
   // Both return whether a tensor meets the stepper's order.
   bool Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
-  bool InspectOutput(KernelTensor&& output, const View& view, const CallKey& key,
-                     Writer& writer, std::vector<BadOutput>& bad);
+  bool InspectOutput(KernelTensor&& output, const View& view, const CallKey& key, Writer& writer,
+                     std::vector<BadOutput>& bad);
 
   const WatchOptions options_;
   const uint32_t serial_;

@@ -1,9 +1,13 @@
 """Explains a fatal signal: which kernel was running, or what the process did if none was."""
 
 import contextlib
+import linecache
+import os
 import re
 import signal
 from typing import Any
+
+import numpy as np
 
 from tfnative_dbg.environment import user_code
 from tfnative_dbg.findings import saved
@@ -15,24 +19,40 @@ from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.layout import Records, Type
 from tfnative_dbg.recording.names import function_name
-from tfnative_dbg.recording.node import PythonLine, line_in, python_line
+from tfnative_dbg.recording.node import Node, PythonLine, line_in, python_line
 from tfnative_dbg.recording.ops import asked_op
 from tfnative_dbg.recording.process import ProcessRecording
 
 _PYTHON_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
-_LONGEST_REASON = 300
+_LONGEST_REASON, _LONGEST_TEXT = 300, 200
+# What TensorFlow runs before a node's kernel, by the crash record's field that names the node.
+_SETUP = {"constructing": "constructor", "inferring_shape": "shape function"}
 _REWRITES = re.compile(r"grappler::|OptimizationPass|RewritePass|EagerOpRewrite|Placer::")
 
 
 def interrupted_call(part: ProcessRecording) -> Evidence:
     """The fields of the kernel call in which the process was ended, if it was in one."""
-    if not len(call := part.kept(Type.INTERRUPTED)[-1:]):
+    calls = part.kept(Type.INTERRUPTED)
+    call = calls[~np.isin(calls["time_ns"], part.kept(Type.SURVIVED)["time_ns"])][-1:]
+    if not len(call):
         return {}
-    pinned, number, node_id = part.kept(Type.TENSOR), int(call["call"][0]), int(call["node"][0])
-    found = at_key(part, call) | tensors_of(
-        part, pinned[pinned["call"] == number], part.nodes[node_id]
-    )
+    tensors, number, node_id = part.kept(Type.TENSOR), int(call["call"][0]), int(call["node"][0])
+    tensors = tensors[tensors["call"] == number]
+    # A signal handler and a sanitizer may each have stored the inputs.
+    latest = {key: index for index, key in enumerate(tensors[["role", "slot"]].tolist())}
+    tensors = tensors[list(latest.values())]
+    found = at_key(part, call) | tensors_of(part, tensors, part.nodes[node_id])
     return found | {"saved": saved.saved_call(part, [number], node_id, found)}
+
+
+def _text_as_it_ran(part: ProcessRecording, file: str, line: int) -> str:
+    """Empty if the recording has no copy of the file, and the file may have changed since."""
+    lines = []
+    if (source := part.sources.get(file)) is not None:
+        lines = source.split("\n")
+    elif os.path.isfile(file) and os.stat(file).st_ctime_ns < part.started_ns:
+        lines = linecache.updatecache(file)
+    return lines[line - 1].strip()[:_LONGEST_TEXT] if 0 < line <= len(lines) else ""
 
 
 def _line_on_stack(part: ProcessRecording) -> PythonLine | None:
@@ -40,7 +60,9 @@ def _line_on_stack(part: ProcessRecording) -> PythonLine | None:
         text = (part.folder / "python-stack.txt").read_bytes().decode("unicode_escape")
         for file, line, function in _PYTHON_FRAME.findall(text):
             if user_code.is_users(file):
-                return python_line(*user_code.line_at(file, int(line), function))
+                return python_line(
+                    file, int(line), function, _text_as_it_ran(part, file, int(line))
+                )
     return None
 
 
@@ -53,13 +75,14 @@ def _why(record: Any, fields: dict[str, str], logs: list[LogMessage]) -> str:
     return f", at address {int(record['address']):#x}" if has_address else ""
 
 
-def _constructor(part: ProcessRecording, key: Records, fields: dict[str, str]) -> Evidence:
-    where: Evidence = {"node": fields["constructing"], "ran_as": fields["op"]}
+def _node_in_setup(
+    part: ProcessRecording, key: Records, fields: dict[str, str], name: str
+) -> Evidence:
+    attributes = dict(sorted(Node(fields).attributes.items()))
+    where: Evidence = {"node": name, "ran_as": fields["op"], "attributes": attributes}
     function = part.functions.get(int(key["function"][0]))
     graphs = [name for name in part.graphs.names() if function_name(name) == function]
-    if source_op := next(
-        filter(None, (part.graphs.named(g, fields["constructing"]) for g in graphs[::-1])), None
-    ):
+    if source_op := next(filter(None, (part.graphs.named(g, name) for g in graphs[::-1])), None):
         where |= {"op": source_op.op, "python": source_op.python}
     return where
 
@@ -73,9 +96,10 @@ def _outside_kernels(
         "function": part.functions.get(int(key["function"][0])),
         "step": int(key["step"][0]) or None,
     }
-    if "constructing" in fields:
-        found |= _constructor(part, key, fields)
-        return f"outside any kernel, in the constructor of {found['op']}"
+    if field := next((field for field in _SETUP if field in fields), None):
+        found |= _node_in_setup(part, key, fields, fields[field])
+        found["python"] = found["python"] or _line_on_stack(part)
+        return f"outside any kernel, in the {_SETUP[field]} of {found['op']}"
     stack = " ".join(frame["function"] or "" for frame in found["stack"])
     during = f", before {found['op']} ran" if found["op"] else ""
     if _REWRITES.search(stack):
@@ -95,14 +119,15 @@ def _outside_kernels(
 
 
 def _describe(folder: Folder, part: ProcessRecording) -> Finding:
-    record, fields = part.crashes[0]
+    # An earlier one was survived by a handler that did not return, or came just before this one.
+    record, fields = part.crashes[-1]
     key = record.reshape(1)
     addresses = [address for address in record["stack"].tolist() if address]
     others = [call for call in in_flight(part) if call["call"] != record["call"]]
     found = lead_up(part) | {"worker": part.name}
     found |= {"signal": int(record["signal"]), "stack": native_stack(part.folder, addresses)}
     found["pending"] = pending(part, others, int(record["time_ns"]))
-    if record["node"] and "constructing" not in fields:
+    if record["node"] and not _SETUP.keys() & fields:
         found |= interrupted_call(part) or at_key(part, key)
         place = f"in {found['op']}"
         # A shard's lambda often has Compute in its name too, so test for the device's frame.
@@ -118,7 +143,7 @@ def _describe(folder: Folder, part: ProcessRecording) -> Finding:
 
 
 def find(folder: Folder) -> list[Finding]:
-    # A handler that was there before ours may have dealt with the signal.
+    # A process that went on to end its watch has survived, whatever its records say.
     crashed = [part for part in folder.parts if part.crashes and not part.process.get("closed")]
-    crashed.sort(key=lambda part: int(part.crashes[0][0]["time_ns"]) + part.clock_offset)
+    crashed.sort(key=lambda part: int(part.crashes[-1][0]["time_ns"]) + part.clock_offset)
     return [_describe(folder, part) for part in crashed]
