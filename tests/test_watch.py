@@ -186,7 +186,7 @@ def test_a_forked_child_has_a_part_of_its_own():
 
 
 @pytest.mark.fresh
-def test_another_devices_memory_is_not_read():
+def test_another_devices_memory_is_read_by_a_copy():
     """An XLA device keeps a handle where a host tensor has its values."""
     from tensorflow.python import pywrap_tfe
 
@@ -194,8 +194,7 @@ def test_another_devices_memory_is_not_read():
     with dbg.watch("full", ops="Sqrt") as run, tf.device("/device:XLA_CPU:0"):
         assert np.isnan(tf.sqrt([-1.0]))
     [row] = run.health()
-    assert (row.not_inspected, row.count) == ("accelerator memory", 0)
-    assert "tensors in accelerator memory, from Sqrt" in run.not_inspected()
+    assert (row.not_inspected, row.count, row.nan) == (None, 1, 1)
 
 
 @pytest.mark.fresh

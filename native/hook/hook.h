@@ -28,6 +28,8 @@ struct WatchOptions {
   std::string rewrite_prefix;
   bool hash = false;
   bool logs_are_news = false;
+  // Each eager op on a device is then waited for, so that the op that raises is the one at fault.
+  bool stop_on_nan = false;
   // Shell patterns of nodes and ops whose inputs are always copied before they run.
   std::vector<std::string> keep_inputs;
   // What to print if the process crashes, when no launcher is there to report.
@@ -63,6 +65,8 @@ std::vector<std::string> HookDevices();
 // Returns the watch's handle. Throws std::system_error if its files cannot be made.
 int StartWatch(WatchOptions options);
 void StopWatch(int handle);
+// Waits for the checks that are enqueued on devices, and records what they found.
+void SettleDevices();
 // Starts the next step of eager code, and returns its number.
 int64_t MarkStep(int handle);
 // For the work that a thread asks for from now on. See Selections.
@@ -103,6 +107,7 @@ struct Operands {
 // Brackets the gradient function of an eager op, whose own ops then get that op's line.
 void EnterGradient(const std::string& op, const Operands& operands);
 void LeaveGradient();
+// Settles the devices first.
 // False also inside a kernel, as in tf.py_function, whose Python is not the program's top level.
 bool AnyBadBuffer();
 // Marks the gradient in this tensor handle as asked for. A tape also computes ones that are not.

@@ -54,6 +54,7 @@ WatchOptions ToWatchOptions(const py::object& options) {
   read("rewrite_prefix", watch.rewrite_prefix);
   read("hash", watch.hash);
   read("logs_are_news", watch.logs_are_news);
+  read("stop_on_nan", watch.stop_on_nan);
   read("keep_inputs", watch.keep_inputs);
   read("crash_notice", watch.crash_notice);
   read("stream_folder", watch.stream_folder);
@@ -82,6 +83,9 @@ PYBIND11_MODULE(_hooks, module) {
   module.def("hook_devices", HookDevices);
   module.def("start_watch", Start);
   module.def("stop_watch", StopWatch);
+  // A device may be waiting for another Python thread, as in a collective.
+  const auto without_gil = py::call_guard<py::gil_scoped_release>();
+  module.def("settle_devices", SettleDevices, without_gil);
   module.def("mark_step", MarkStep);
   module.def("choose", [](int handle, uint32_t thread, int detail, std::string nodes,
                           std::string ops, std::string dtypes) {
@@ -102,11 +106,12 @@ PYBIND11_MODULE(_hooks, module) {
     EnterGradient(op, {{HandleOf(inputs, 0), HandleOf(inputs, 1)}, HandleOf(outputs, 0)});
   });
   module.def("leave_gradient", LeaveGradient);
-  module.def("any_bad_buffer", AnyBadBuffer);
+  module.def("any_bad_buffer", AnyBadBuffer, without_gil);
   module.def("return_gradients", [](const py::list& gradients) {
     for (size_t i = 0; i < gradients.size(); ++i) ReturnGradient(HandleOf(gradients, i));
   });
-  module.def("defer_graphs", [](int handle, std::vector<std::string> names, const std::vector<std::string>& descriptions) {
+  module.def("defer_graphs", [](int handle, std::vector<std::string> names,
+                                const std::vector<std::string>& descriptions) {
     using Owner = std::shared_ptr<void>;
     return py::capsule(new Owner(DeferGraphs(handle, std::move(names), descriptions)),
                        [](void* owner) { delete static_cast<Owner*>(owner); });

@@ -24,6 +24,7 @@ std::map<std::string, FieldExtents> SharedStructs() {
                                 FIELD(unlisted_calls),
                                 FIELD(unlisted_unread_calls),
                                 FIELD(lost_flows),
+                                FIELD(unsettled_calls),
                                 FIELD(spare)};
   }
   {

@@ -49,7 +49,8 @@ struct JournalHeader {
   uint64_t unlisted_calls;         // calls of the nodes among them
   uint64_t unlisted_unread_calls;  // of those, the calls with an output that could not be read
   uint64_t lost_flows;             // bad values that left their call, and found no room
-  uint64_t spare[26];
+  uint64_t unsettled_calls;        // eager ops on a device whose checks have not come back
+  uint64_t spare[25];
 };
 
 // events.bin: this header, a BlockEntry for each block, then the blocks.

@@ -16,6 +16,8 @@ from tfnative_dbg.errors import Error
 from tfnative_dbg.watch import hooks
 
 _TESTED = ("tensorflow-cpu 2.18.1", "tensorflow-cpu 2.21.0", "tensorflow 2.22.0")
+# The test may have to build the hook first.
+_DEVICE_SECONDS = 900
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +71,24 @@ def _hook() -> str:
     return "built and tried on first use"
 
 
+def _devices() -> str:
+    """In a subprocess, since a device's driver can crash or hang."""
+    command = [sys.executable, "-m", "tfnative_dbg.watch.device_test"]
+    environment = settings.helper_environment() | {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+    remedy = "watch with --watch record, or hide that device from TensorFlow"
+    try:
+        tried = subprocess.run(
+            command, env=environment, capture_output=True, errors="replace", timeout=_DEVICE_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise Error(f"the devices did not answer in {_DEVICE_SECONDS} seconds", remedy) from None
+    if tried.returncode == 0:
+        return tried.stdout.strip()
+    last_words = tried.stderr.strip().rpartition("\n")[2]
+    ending = last_words if tried.returncode > 0 else f"it died of signal {-tried.returncode}"
+    raise Error(f"{tried.stdout}the test of the devices failed: {ending}", remedy)
+
+
 def _show(name: str, check: Callable[[], str]) -> bool:
     try:
         text, passed = check(), True
@@ -86,5 +106,5 @@ def main(arguments: argparse.Namespace) -> int:
     passed = [has_wheel := _show("tensorflow", _wheel), _show("cache", _cache)]
     passed += [_show(name, partial(_tool, tool)) for name, tool in TOOLS.items()]
     if has_wheel:
-        passed += [_show("kernels", _kernels), _show("hook", _hook)]
+        passed += [_show("kernels", _kernels), _show("hook", _hook), _show("devices", _devices)]
     return 0 if all(passed) else 1

@@ -61,6 +61,8 @@ def _in_part(part: ProcessRecording) -> Iterator[str]:
             yield f"{dropped} older {noun} records, dropped to stay within the size cap"
     if part.journal.header is not None and (refused := part.journal.header["refused"]):
         yield f"{refused} names of kernels or details of findings, which passed the size cap"
+    if part.journal.header is not None and (late := part.journal.header["unsettled_calls"]):
+        yield f"the last {late} eager ops on a device, whose checks had not come back"
     yield from part.notes
     if part.journal.torn or part.ring.is_cut() or not part.process:
         yield f"what followed the last whole record of {part.name}, which is cut short"

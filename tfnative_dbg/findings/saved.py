@@ -16,11 +16,10 @@ _LARGEST_MB = 1_000_000
 def _why_missing(dtype: str, tensor: Tensor | None) -> str:
     if dtype in ("resource", "variant"):
         return f"a {dtype}"
-    return (
-        "overwritten"
-        if tensor and "overwritten" in (tensor["not_inspected"] or "")
-        else "too large"
-    )
+    unread = (tensor and tensor["not_inspected"]) or ""
+    if "accelerator" in unread:
+        return "in accelerator memory"
+    return "overwritten" if "overwritten" in unread else "too large"
 
 
 def saved_call(

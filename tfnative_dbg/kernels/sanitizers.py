@@ -16,7 +16,9 @@ _ASAN_OPTIONS = (
     "detect_leaks=0:allocator_may_return_null=1:"
     # These checks need all code to be instrumented.
     "alloc_dealloc_mismatch=0:new_delete_type_mismatch=0:detect_container_overflow=0:"
-    "detect_odr_violation=0"
+    "detect_odr_violation=0:"
+    # CUDA maps memory into the gap between the shadow regions, and does not start otherwise.
+    "protect_shadow_gap=0"
 )
 _UBSAN_OPTIONS = "print_stacktrace=1:halt_on_error=1:report_error_type=1"
 

@@ -93,7 +93,8 @@ class Trait(enum.Enum):
     PLUMBING = """
         _Arg _DeviceArg _Retval _DeviceRetval _Send _HostSend _Recv _HostRecv _EagerConst NoOp"""
     # Matched against a kernel's C++ class, since an XLA cluster runs under its function's name.
-    XLA_KERNEL_CLASS = "*::Xla* !*XlaCompileOp*"
+    # An XLA device compiles a single op on demand, and that is no cluster.
+    XLA_KERNEL_CLASS = "*::Xla* !*XlaCompileOp* !*XlaCompileOnDemandOp* !*XlaAssignVariableOp*"
 
 
 # The tf.data stages that can take elements and give none, the likeliest first.

@@ -1,7 +1,7 @@
 """Flows: the paths that NaNs and infinities took from kernel to kernel."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,8 @@ class Flow:
     length: int = 0
     count: int = 1
     witness: float = float("nan")
+    # The device that its value came from, if no kernel was seen making it there.
+    unseen_device: str | None = None
 
     @property
     def first(self) -> Hop:
@@ -105,8 +107,10 @@ def read_flows(part: ProcessRecording, skip: int = 0) -> list[Flow]:
     is_unused = (records["flags"] & FlowFlag.UNUSED > 0) & (records["count"] > 0)
     flags = np.where(is_unused, records["flags"] | FlowFlag.LEFT, records["flags"])
     values = records[["source", "slot", "length", "count", "witness"]].tolist()
+    devices = {each["flow"]: each["device"] for each in part.details("unseen")}
+    rows = zip(_hops(part, keys), flags.tolist(), values, records["id"].tolist(), strict=True)
     return [
-        Flow(path, FlowFlag(flag), *rest)
-        for path, flag, rest in zip(_hops(part, keys), flags.tolist(), values, strict=True)
+        replace(Flow(path, FlowFlag(flag), *rest), unseen_device=devices.get(number))
+        for path, flag, rest, number in rows
         if path
     ]

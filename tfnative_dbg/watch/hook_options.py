@@ -21,6 +21,7 @@ class HookOptions:
     rewrite_prefix: str = REWRITE_PREFIX
     hash: bool = False
     logs_are_news: bool = False
+    stop_on_nan: bool = False
     keep_inputs: Sequence[str] = ()
     crash_notice: bytes = b""
     stream_folder: bytes = b""

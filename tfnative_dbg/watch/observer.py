@@ -164,6 +164,7 @@ class Observer:
     def stop(self) -> None:
         """Call it before the hook's watch is stopped."""
         self.abandon()
+        _hooks.settle_devices()
         with muted():
             self.catch_up()
         if self._forwarder:

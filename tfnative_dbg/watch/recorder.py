@@ -140,6 +140,7 @@ class ProcessRecorder:
             files=load_catalog().source_files,
             hash=options.hash,
             logs_are_news=options.forward_logs,
+            stop_on_nan=options.stop_on_nan,
             keep_inputs=options.keep_inputs,
             crash_notice=b"" if self._launcher else os.fsencode(crash_notice),
             stream_folder=os.fsencode(stream_folder) if options.stream else b"",

@@ -56,8 +56,10 @@ class Run(Recording):
 
     def _folder(self) -> Folder:
         if self._running and self._writer.observer:
+            from tfnative_dbg.watch import _hooks
             from tfnative_dbg.watch.observer import muted
 
+            _hooks.settle_devices()
             with muted():
                 self._writer.observer.catch_up()
         return super()._folder()

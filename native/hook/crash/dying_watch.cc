@@ -110,6 +110,8 @@ void Watch::Interrupt(const Call* call, const View& view, const CallKey& key) {
   // Reading a ref input or a variable takes its lock, which the interrupted kernel may hold.
   if (!call || absl::c_any_of(call->kernel->input_types(), tf::IsRefType)) return;
   const Scoped<bool> skip_variables(view.node->traits.reads_variables, false);
+  // Nor may a dying thread wait for a device.
+  const Scoped<bool> skip_device(view.node->copies_to_host, false);
   for (int slot = 0;
        slot < std::min(SlotCount(*call, *view.node, Role::kInput), kInterruptedInputs); ++slot) {
     const KernelTensor input(*call, *view.node, Role::kInput, slot);

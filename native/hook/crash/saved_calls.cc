@@ -104,8 +104,7 @@ void SavedCalls::Save(const Call& call, const Node& node, const CallKey& key, si
                       Scratch& scratch) {
   auto& [path, definition] = scratch;
   const size_t definition_bytes = call.kernel->def().ByteSizeLong();
-  if (!node.on_cpu || definition_bytes > sizeof definition ||
-      room < sizeof definition + kFileBytes) {
+  if (definition_bytes > sizeof definition || room < sizeof definition + kFileBytes) {
     return;
   }
   size_t used = definition_bytes + 2 * kFileBytes;

@@ -11,6 +11,8 @@ namespace tfndbg {
 
 namespace tf = ::tensorflow;
 
+struct HeldVariable;
+
 // One run of one kernel.
 struct Call {
   tf::Device* device;
@@ -24,6 +26,14 @@ struct Call {
   Request request = {};
   FunctionRun run = {};
   Origin origin = {};
+  // For a call that is inspected after it is over, by input slot. See HeldCall.
+  const std::vector<HeldVariable>* held_variables = nullptr;
+};
+
+// A copy that no kernel made. A null device is the CPU.
+struct TensorCopy {
+  const tf::Tensor &from, &to;
+  const tf::Device *from_device, *to_device;
 };
 
 // Makes the call the thread's origin, and so that of the tasks it gives to a pool.
@@ -42,6 +52,8 @@ class RunningCall {
 bool AnyWatch();
 void BeginCall(Call& call);
 void EndCall(const Call& call);
+void FollowCopy(const TensorCopy& copy);
+bool MayBeBad(const tf::Tensor& tensor);
 
 std::atomic<bool>* OwnNews();
 bool HasNews();

@@ -1,9 +1,12 @@
 // Puts our functions in the Compute and ComputeAsync slots of TensorFlow's device classes.
 #include <array>
+#include <thread>
 #include <utility>
 
 #include "native/hook/intercept/call.h"
+#include "native/hook/intercept/eager_copies.h"
 #include "native/hook/intercept/patches.h"
+#include "tensorflow/core/platform/unbounded_work_queue.h"
 
 namespace tfndbg {
 namespace {
@@ -23,7 +26,15 @@ constexpr size_t kClassCount = std::size(kDeviceClasses);
 ComputeFunction stock_compute[kClassCount];
 ComputeAsyncFunction stock_compute_async[kClassCount];
 
+// A device finishes an async kernel on a stream's thread or on its EventMgr's, and waiting for the
+// device there would deadlock.
+void OffDeviceThread(std::function<void()> work) {
+  static auto* threads = new tf::UnboundedWorkQueue(tf::Env::Default(), "tfndbg");
+  threads->Schedule(std::move(work));
+}
+
 void Begin(Call& call) {
+  NewMirrors::Report();
   const Origin& caller = CurrentOrigin();
   call.origin.scope = caller.nested ? caller.scope : call.context->step_id();
   BeginCall(call);
@@ -47,11 +58,16 @@ void ComputeAsync(ComputeAsyncFunction stock, tf::Device* device, tf::AsyncOpKer
   Begin(call);
   const Origin caller = CurrentOrigin();
   const RunningCall running(call);
-  stock(device, kernel, context, [call, caller, done = std::move(done)] {
+  auto finish = [call, caller, done = std::move(done)] {
     EndCall(call);
     // The executor carries on from here, on whichever thread the kernel finished.
     const Scoped<Origin> origin(CurrentOrigin(), caller);
     done();
+  };
+  if (device->device_type() == tf::DEVICE_CPU)
+    return stock(device, kernel, context, std::move(finish));
+  stock(device, kernel, context, [finish = std::move(finish), own = std::this_thread::get_id()] {
+    std::this_thread::get_id() == own ? finish() : OffDeviceThread(finish);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "native/hook/intercept/call.h"
+#include "native/hook/intercept/eager_copies.h"
 #include "native/hook/intercept/patches.h"
 #include "tensorflow/core/common_runtime/function.h"
 #include "tensorflow/core/common_runtime/process_function_library_runtime.h"
@@ -39,6 +40,7 @@ struct RunHook {
   static inline Result (*stock)(Runtime*, Options, Runtime::Handle, Rest...);
 
   static Result Run(Runtime* runtime, Options options, Runtime::Handle handle, Rest... rest) {
+    NewMirrors::ReportLast();
     const Scoped<FunctionRun> run(CurrentOrigin().run, {runtime, handle, options.step_id});
     return stock(runtime, std::forward<Options>(options), handle, std::move(rest)...);
   }

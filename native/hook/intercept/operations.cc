@@ -4,6 +4,7 @@
 #include "native/abi/element.h"
 #include "native/hook/intercept/call.h"
 #include "native/hook/intercept/call_sites.h"
+#include "native/hook/intercept/eager_copies.h"
 #include "native/hook/intercept/patches.h"
 #include "tensorflow/c/eager/immediate_execution_operation.h"
 #include "tensorflow/c/eager/immediate_execution_tensor_handle.h"
@@ -31,6 +32,8 @@ absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* 
   }
   // OpDef() would not tell: an op forgets it once its attributes are set by hand.
   const bool is_function = absl::StartsWith(op->Name(), "__");
+  // Only a bad value that is known is followed into a function on a device.
+  if (is_function) SettleDevices();
 
   Origin& origin = CurrentOrigin();
   const bool outermost = origin.call_id == 0;
@@ -39,6 +42,7 @@ absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* 
     const Scoped<Request> request(origin.request, {site, is_function ? nullptr : &operation,
                                                    outermost ? OwnNews() : origin.request.news});
     const Scoped<FunctionRun> run(origin.run, {});
+    const NewMirrors mirrors(inputs);
     status = stock_execute(op, outputs, output_count);
   }
   if (!status.ok()) return status;
@@ -55,6 +59,14 @@ absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* 
 
 tf::AbstractTensorInterface* (*stock_resolve)(tf::ImmediateExecutionTensorHandle*, absl::Status*);
 
+tf::AbstractTensorInterface* ToHost(tf::ImmediateExecutionTensorHandle* handle,
+                                    absl::Status* status) {
+  const NewMirrors mirrors({handle});
+  tf::AbstractTensorInterface* tensor = stock_resolve(handle, status);
+  NewMirrors::Report();
+  return tensor;
+}
+
 void HandOverIfBad(const tf::AbstractTensorInterface& tensor, Handover how) {
   const std::optional<Element> element = ElementOf(tensor.Type());
   const Scanner& scanner = *SupportedScanners()[0];
@@ -65,8 +77,9 @@ void HandOverIfBad(const tf::AbstractTensorInterface& tensor, Handover how) {
 // Every way in which Python reads a tensor's values comes here: numpy(), float(), print.
 tf::AbstractTensorInterface* Resolve(tf::ImmediateExecutionTensorHandle* handle,
                                      absl::Status* status) {
-  tf::AbstractTensorInterface* tensor = stock_resolve(handle, status);
-  if (tensor && AnyWatch() && AnyBadBuffer()) HandOverIfBad(*tensor, Handover::kAsValues);
+  if (!AnyWatch()) return stock_resolve(handle, status);
+  tf::AbstractTensorInterface* tensor = ToHost(handle, status);
+  if (tensor && AnyBadBuffer()) HandOverIfBad(*tensor, Handover::kAsValues);
   return tensor;
 }
 
@@ -75,18 +88,16 @@ tf::AbstractTensorInterface* Resolve(tf::ImmediateExecutionTensorHandle* handle,
 void ReturnGradient(const void* opaque) {
   auto* handle = static_cast<tf::ImmediateExecutionTensorHandle*>(const_cast<void*>(opaque));
   absl::Status status;
-  if (!handle || handle->getKind() != tf::AbstractTensorHandle::kEager || !ElementOf(handle->DataType()) ||
-      !absl::StrContains(handle->BackingDeviceName(&status), ":CPU:")) {
-    return;
-  }
-  if (const tf::AbstractTensorPtr tensor{stock_resolve(handle, &status)}) {
+  if (!handle || !ElementOf(handle->DataType()) || !IsWorthReading(handle)) return;
+  if (const tf::AbstractTensorPtr tensor{ToHost(handle, &status)}) {
     HandOverIfBad(*tensor, Handover::kAsGradient);
   }
 }
 
 void PatchOperations(Patches& patches) {
   patches.Add("EagerOperation", "Execute", &tf::AbstractOperation::Execute, Execute, stock_execute);
-  patches.Add("TensorHandle", "Resolve", &tf::ImmediateExecutionTensorHandle::Resolve, Resolve, stock_resolve);
+  patches.Add("TensorHandle", "Resolve", &tf::ImmediateExecutionTensorHandle::Resolve, Resolve,
+              stock_resolve);
 }
 
 }  // namespace tfndbg

@@ -17,6 +17,7 @@ constexpr int kMaxWatches = 4;
 struct Call;
 struct InFlightRecord;
 struct Node;
+struct PendingCall;
 struct CallSite;
 
 // What one watch knows of a kernel call. Check `watch_serial` before using it: while a kernel runs,
@@ -29,6 +30,8 @@ struct View {
   bool recorded;  // false if the filters exclude the call
   bool suspect;   // an input is known to hold a NaN or an infinity, or must be scanned for one
   bool sends_values;
+  bool unread;           // its tensors are on a device, and are not worth a wait
+  PendingCall* pending;  // if so, and it is an eager op: it is checked later
 };
 
 // An eager op, as it was before TensorFlow copied its inputs to where it runs.

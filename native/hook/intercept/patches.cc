@@ -74,6 +74,7 @@ std::vector<std::string> HookDevices() {
     const std::vector<std::string> devices = PatchDevices(patches);
     PatchFunctions(patches);
     PatchOperations(patches);
+    PatchEagerCopies(patches);
     PatchConstructors(patches);
     PatchProfiler(patches);
     patches.Apply();

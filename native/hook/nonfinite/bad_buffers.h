@@ -3,6 +3,8 @@
 #define TFNDBG_NATIVE_HOOK_NONFINITE_BAD_BUFFERS_H_
 
 #include <atomic>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -19,7 +21,10 @@ struct BadBuffer {
   int64_t scope;
   std::vector<Flow> flows;
   // For a tensor of eager code that no op has used yet: the records that count it as unused.
-  std::vector<FlowRecord*> unused;
+  // Its copies on other devices share them, since using one is using all.
+  std::shared_ptr<std::vector<FlowRecord*>> unused;
+  // If it is a copy: the device that it came from, or "" for the CPU.
+  std::optional<std::string> copied_from;
 };
 
 // Addresses are reused, so an entry is only a hint: the buffer itself must be scanned to be sure.
@@ -27,7 +32,9 @@ struct BadBuffer {
 class BadBuffers {
  public:
   bool any() const { return any_.load(std::memory_order_relaxed); }
-  bool MayHold(BufferId id) const { return counts_[Bucket(id)].load(std::memory_order_relaxed) > 0; }
+  bool MayHold(BufferId id) const {
+    return counts_[Bucket(id)].load(std::memory_order_relaxed) > 0;
+  }
 
   BadBuffer* Find(BufferId id);
   // The entry, if it still describes a tensor of this health that a call in `scope` can see.

@@ -3,6 +3,7 @@
 #define TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_H_
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "native/recorder/format.h"
@@ -18,6 +19,8 @@ struct Hop {
   // Only the first hop of a flow and its first NaN have these two. Hops of one call share them.
   std::shared_ptr<std::vector<TensorRecord>> tensors;
   std::shared_ptr<DeferredRecords> deferred;
+  // For a first hop whose bad value came from a device, and was not seen being made there.
+  std::string unseen_device;
 };
 
 struct Flow {

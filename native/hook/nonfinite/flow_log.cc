@@ -1,5 +1,6 @@
 #include "native/hook/nonfinite/flow_log.h"
 
+#include "absl/strings/str_cat.h"
 #include "native/hook/intercept/call.h"
 
 namespace tfndbg {
@@ -8,7 +9,8 @@ FlowRecord* FlowLog::Store(const Request& request, const Flow& flow, uint32_t fa
   if (flow.source == Source::kUnwritten) return nullptr;
   const uint32_t flags = (flow.nan ? kHasNan : 0) | (flow.used ? kUsed : 0) | fate;
   const uint32_t nan_node = flow.nan ? flow.last->key.node : 0;
-  const std::tuple kind(flow.first->key.node, flow.source, flow.slot, nan_node, flags);
+  const std::tuple kind(flow.first->key.node, flow.source, flow.slot, nan_node, flags,
+                        flow.first->unseen_device);
   if (const auto known = stored_.find(kind); known != stored_.end()) {
     ++known->second->count;
     return known->second;
@@ -32,6 +34,11 @@ FlowRecord* FlowLog::Append(const Flow& flow, uint32_t flags, Priority priority)
   if (!journal_.HasRoom(bytes, priority)) return nullptr;
 
   const uint32_t id = stored_.size() + 1;
+  if (const std::string& device = flow.first->unseen_device; !device.empty()) {
+    const std::string json = absl::StrCat("{\"flow\": ", id, ", \"device\": \"", device, "\"}");
+    journal_.AppendFields(RecordType::kDetail, 0, Fields().Add("kind", "unseen").Add("json", json),
+                          priority);
+  }
   for (Hop* hop = flow.last.get(); hop; hop = hop->previous.get()) {
     journal_.Append(RecordType::kHop, HopRecord{0, hop->key, id}, {}, priority);
     if (!hop->tensors) continue;

@@ -25,8 +25,8 @@ class FlowLog {
 
   Journal& journal_;
   DeferredGraphs& graphs_;
-  // By first node, source, slot, node of the first NaN, and flags.
-  std::map<std::tuple<uint32_t, Source, int, uint32_t, uint32_t>, FlowRecord*> stored_;
+  // By first node, source, slot, node of the first NaN, flags, and unseen device.
+  std::map<std::tuple<uint32_t, Source, int, uint32_t, uint32_t, std::string>, FlowRecord*> stored_;
 };
 
 }  // namespace tfndbg

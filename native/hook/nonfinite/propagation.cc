@@ -71,10 +71,10 @@ bool FlowTracker::Before(const Call& call, const Node& node, bool first_call) {
     if (!input.exists()) continue;
     input.OpenVariant();
     if (!input.has_floats() && !input.is_open_variant()) continue;
-    if (copies && input.bytes().size() <= SnapshotLimit(node, first_call)) {
+    if (copies && input.TotalBytes() <= SnapshotLimit(node, first_call)) {
       call.snapshots->Take(slot, input.bytes());
     }
-    const bool listed = buffers_.any() && buffers_.MayHold(input.buffer());
+    const bool listed = MayBeBad(input.buffer());
     const bool never_scanned =
         input.is_open_variant() || (copies && (filtered_ || node.arguments_unseen));
     if (!listed && !never_scanned) continue;
@@ -125,15 +125,20 @@ FlowTracker::Inputs FlowTracker::DescribeInputs(const Call& call, const Node& no
       }
     }
     const bool bad = IsBad(record.health);
-    if (bad) inputs.bad.push_back({input.buffer(), slot, record.health, input.is_open_variant()});
+    if (bad) {
+      std::lock_guard lock(mutex_);
+      inputs.bad.push_back({input.buffer(), slot, record.health, input.is_open_variant(),
+                            UnseenDevice(call, node, input.buffer())});
+    }
     if (shown || (bad && inputs.bad.size() <= kInputsKept)) inputs.records.push_back(record);
   }
   return inputs;
 }
 
 Flow FlowTracker::Start(const Call& call, const Hop& here, Source source, int slot, bool nan,
-                        double witness) {
+                        double witness, const std::string& unseen_device) {
   const auto hop = std::make_shared<Hop>(here);
+  hop->unseen_device = unseen_device;
   const Flow flow = {hop, hop, source, slot, witness, 0, nan, source == Source::kComputed};
   log_.Store(call.request, flow);
   return flow;
@@ -160,7 +165,7 @@ std::vector<Flow> FlowTracker::Inherit(const Call& call, const Hop& here, const 
     if (known && !known->empty()) {
       flows.insert(flows.end(), known->begin(), known->end());
     } else if (flows.size() < kMostFlows) {
-      flows.push_back(Start(call, here, Source::kInput, input.slot, nan));
+      flows.push_back(Start(call, here, Source::kInput, input.slot, nan, NAN, input.unseen_device));
     }
   }
   Prune(flows);
@@ -218,7 +223,10 @@ void FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
   } else if (node.traits.unpacks || from_pipeline) {
     flows = LastStored(from_pipeline, nan);
   }
-  if (flows.empty()) flows = {Start(call, here, Source::kFed, 0, nan)};
+  if (flows.empty()) {
+    flows = {
+        Start(call, here, Source::kFed, 0, nan, NAN, UnseenDevice(call, node, outputs[0].buffer))};
+  }
 
   const bool leaves = filtered_ || absl::c_any_of(outputs, [&](const BadOutput& output) {
                         return output.record.role == Role::kVariable ||
@@ -264,25 +272,32 @@ void FlowTracker::AfterInputsOnly(const Call& call, const Node& node, const Call
 }
 
 void FlowTracker::Put(BufferId id, BadBuffer buffer) {
-  if (BadBuffer* replaced = buffers_.Find(id)) StopAwaitingUse({}, *replaced, false);
+  if (BadBuffer* replaced = buffers_.Find(id)) {
+    StopAwaitingUse({}, *replaced, false);
+    // A copy that is a function's argument gets a new entry in each call.
+    if (!buffer.copied_from) buffer.copied_from = replaced->copied_from;
+  }
   buffers_.Put(id, std::move(buffer));
 }
 
 // The count is in the journal, so an unused value is an error however the process ends.
 void FlowTracker::AwaitUse(const Request& request, BadBuffer& buffer) {
-  if (!buffer.unused.empty()) return;
+  if (buffer.unused && !buffer.unused->empty()) return;
+  buffer.unused = std::make_shared<std::vector<FlowRecord*>>();
   for (const Flow& flow : buffer.flows) {
-    if (FlowRecord* record = log_.Store(request, flow, kUnused)) buffer.unused.push_back(record);
+    if (FlowRecord* record = log_.Store(request, flow, kUnused)) buffer.unused->push_back(record);
   }
 }
 
 void FlowTracker::StopAwaitingUse(const Request& request, BadBuffer& buffer, bool used) {
-  if (buffer.unused.empty()) return;
+  const auto unused = std::exchange(buffer.unused, nullptr);
+  // A copy on another device may yet be used.
+  if (!unused || unused->empty() || (!used && unused.use_count() > 1)) return;
   // Stored anew, since the record that counted it may show an earlier call, which was masked.
   for (const Flow& flow : buffer.flows) {
     if (!used) log_.Store(request, flow, kLeft);
   }
-  for (FlowRecord* record : std::exchange(buffer.unused, {})) --record->count;
+  for (FlowRecord* record : std::exchange(*unused, {})) --record->count;
 }
 
 void FlowTracker::HandOver(const Request& request, BufferId id, const Health& health,

@@ -31,7 +31,8 @@ class FlowTracker {
   bool Before(const Call& call, const Node& node, bool first_call);
   // After a kernel with a bad input, and before the next two: its inputs count as used.
   void NoteUse(const Call& call, const Node& node);
-  void After(const Call& call, Node& node, const CallKey& key, const std::vector<BadOutput>& outputs);
+  void After(const Call& call, Node& node, const CallKey& key,
+             const std::vector<BadOutput>& outputs);
   // For a kernel with a bad input and no bad output, and for a function's result.
   void AfterInputsOnly(const Call& call, const Node& node, const CallKey& key);
   // For a tensor that reaches Python with no kernel's help.
@@ -41,7 +42,16 @@ class FlowTracker {
   // When the watch ends.
   void Finish();
 
+  // For tensors that go to or from a device. They are in transfers.cc.
+  void NoteCopy(const TensorCopy& copy);
+  // Before a _Send whose input is bad, and after any _Recv.
+  void NoteSent(const Call& call, const Node& node);
+  void NoteReceived(const Call& call, const Node& node);
+  // The buffer has been written, and what was known of it no longer holds.
+  void Forget(BufferId id);
+
   bool any() const { return buffers_.any(); }
+  bool MayBeBad(BufferId id) const { return buffers_.any() && buffers_.MayHold(id); }
 
  private:
   struct BadInput {
@@ -49,6 +59,7 @@ class FlowTracker {
     int slot;
     Health health;
     bool is_variant;
+    std::string unseen_device;
   };
   struct Inputs {
     std::vector<TensorRecord> records;
@@ -62,13 +73,18 @@ class FlowTracker {
 
   // The rest need the mutex. `here` is the hop of the current call.
   std::vector<Flow> Inherit(const Call& call, const Hop& here, const Inputs& inputs);
-  Flow Start(const Call& call, const Hop& here, Source source, int slot, bool nan, double witness = NAN);
+  Flow Start(const Call& call, const Hop& here, Source source, int slot, bool nan,
+             double witness = NAN, const std::string& unseen_device = "");
+  // The device that a bad value with no flow came from, or "" if it is the CPU.
+  std::string UnseenDevice(const Call& call, const Node& node, BufferId id);
   void Extend(const Call& call, const Hop& here, Flow& flow, bool nan);
   void Put(BufferId id, BadBuffer buffer);
   void AwaitUse(const Request& request, BadBuffer& buffer);
   // Without `used`, the tensor is gone or has been read, and its flows have left.
   void StopAwaitingUse(const Request& request, BadBuffer& buffer, bool used);
-  std::vector<Flow>& LastStored(bool in_pipeline, bool nan) { return last_stored_[in_pipeline][nan]; }
+  std::vector<Flow>& LastStored(bool in_pipeline, bool nan) {
+    return last_stored_[in_pipeline][nan];
+  }
 
   FlowLog log_;
   SavedCalls& saved_;
@@ -78,6 +94,9 @@ class FlowTracker {
   // The last bad values that went into a pipeline, and into any other container. What comes out
   // may be a copy, so it cannot be found by its address.
   std::vector<Flow> last_stored_[2][2];
+  // Sent and not yet received: by the transfer's name, the scope, and the loop iteration.
+  std::map<std::tuple<std::string, int64_t, int64_t>, BadBuffer> in_transit_;
+  std::atomic<bool> ever_sent_ = false;
 };
 
 }  // namespace tfndbg

@@ -100,7 +100,26 @@ void RecordCopy(const Line* line, const std::string& from, const std::string& to
   });
 }
 
+void FollowCopy(const TensorCopy& copy) {
+  ForEachWatch(OwnThreadState(),
+               [&](int, Watch& watch, Watch::Writer& writer) { watch.NoteCopy(copy, writer); });
+}
+
+void SettleDevices() {
+  ForEachWatch(OwnThreadState(),
+               [](int, Watch& watch, Watch::Writer& writer) { watch.SettleDevices(writer); });
+}
+
+bool MayBeBad(const tf::Tensor& tensor) {
+  bool listed = false;
+  ForEachWatch(OwnThreadState(), [&](int, Watch& watch, Watch::Writer&) {
+    listed |= watch.flows().MayBeBad(BufferOf(tensor));
+  });
+  return listed;
+}
+
 bool AnyBadBuffer() {
+  SettleDevices();
   bool any = false;
   ForEachWatch(OwnThreadState(),
                [&](int, Watch& watch, Watch::Writer&) { any |= watch.flows().any(); });

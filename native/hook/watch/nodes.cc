@@ -124,6 +124,20 @@ const CallSite* CallSiteOf(const Call& call) {
   return (eager ? op != "_Retval" : op == "_Arg") ? site : site->without_line;
 }
 
+void DescribeTransfer(const tf::OpKernel& kernel, Node& node) {
+  const std::string& op = kernel.type_string();
+  const bool sends = op == "_Send" || op == "_HostSend";
+  if (!sends && op != "_Recv" && op != "_HostRecv") return;
+  const auto& attributes = kernel.def().attr();
+  const std::string &from = attributes.at("send_device").s(),
+                    &to = attributes.at("recv_device").s();
+  if (sends) node.sends_to = to;
+  const auto is_cpu = [](const std::string& device) { return absl::StrContains(device, ":CPU:"); };
+  if (is_cpu(from) && is_cpu(to)) return;
+  node.transfer = attributes.at("tensor_name").s();
+  if (!sends) node.received_from = is_cpu(from) ? "" : from;
+}
+
 bool MatchesAny(const Node& node, const tf::OpKernel& kernel,
                 const std::vector<std::string>& patterns) {
   return absl::c_any_of(patterns,
@@ -206,7 +220,7 @@ Node* NodeTable::Intern(const Call& call) {
   node.sends_values = MatchesAny(node, kernel, options_.stream_values);
   if (kernel.type_string() == "NextIteration") node.loop = std::make_shared<LoopSamples>();
   node.on_cpu = call.device->device_type() == tf::DEVICE_CPU;
-  node.memory = &MemoryOf(*call.device);
+  node.memory = TensorMemory(*call.device);
   node.eager = absl::StartsWith(graph, "__wrapped__") || (graph.empty() && call.request.site);
   node.traits = TraitsOf(kernel, ClassName(kernel), op_table_);
   const std::string* executor = call.context->params_->executor_type;
@@ -216,9 +230,7 @@ Node* NodeTable::Intern(const Call& call) {
   node.only_for_gradient = node.eager ? site && !site->gradient_of.empty()
                                       : absl::StartsWith(graph, "__forward_") &&
                                             !absl::StartsWith(kernel.name(), "identity");
-  if (kernel.type_string() == "_Send" || kernel.type_string() == "_HostSend") {
-    node.sends_to = kernel.def().attr().at("recv_device").s();
-  }
+  DescribeTransfer(kernel, node);
   const std::string flags =
       absl::StrCat(kernel.type_string(), " ", node.selected, node.on_cpu, node.eager,
                    node.traits.is_xla, node.traits.first_unwritten_output);

@@ -47,7 +47,9 @@ struct Node {
   bool on_cpu = false;
   // Whether the watch has seen a NaN or an infinity born here.
   bool had_birth = false;
-  const TensorMemory* memory = nullptr;
+  TensorMemory memory;
+  // False once the process is dying.
+  bool copies_to_host = true;
   bool eager = false;
   // The single-threaded executor hands a function's arguments on without running _Arg.
   bool arguments_unseen = false;
@@ -58,6 +60,10 @@ struct Node {
   Traits traits = {};
   std::shared_ptr<LoopSamples> loop;  // for a NextIteration
   std::string sends_to;               // for a _Send, the other device
+  // For a _Send or a _Recv whose two ends are not both the CPU: the name that they share.
+  std::string transfer;
+  // For such a _Recv: the sender, or "" if that is the CPU.
+  std::optional<std::string> received_from;
 };
 
 // Whether a shell pattern matches one of the later ops of a fused kernel.

@@ -80,8 +80,17 @@ KernelTensor::KernelTensor(const Call& call, const Node& node, Role role, int sl
 }
 
 void KernelTensor::FindVariable() {
-  if (!node_.on_cpu || lock_ || tensor_->dtype() != tf::DT_RESOURCE ||
-      tensor_->NumElements() != 1) {
+  if (call_.held_variables) {
+    const HeldVariable& held = (*call_.held_variables)[slot_];
+    const auto& value = role_ == Role::kInput && held.before ? held.before : held.after;
+    if (!value) return;
+    held.variable->Ref();
+    variable_.reset(held.variable.get());
+    tensor_ = &*value;
+    return;
+  }
+  if (lock_ || tensor_->dtype() != tf::DT_RESOURCE || tensor_->NumElements() != 1 ||
+      node_.memory.Locate(*tensor_, tf::HOST_MEMORY) != Place::kHost) {
     return;
   }
   const auto& handle = *static_cast<const tf::ResourceHandle*>(tensor_->data());
@@ -93,17 +102,21 @@ void KernelTensor::FindVariable() {
 Unread KernelTensor::Read() {
   const tf::DataType dtype = tensor_->dtype();
   if (dtype == tf::DT_RESOURCE || dtype == tf::DT_VARIANT) return kNotNumbers;
-  const tf::Tensor* host = node_.memory->OnHost(call_, *tensor_, copy_);
-  const bool initialized = host && host->IsInitialized();
-  if (initialized) contents_ = static_cast<const char*>(host->data());
-  has_contents_ = initialized;
-  if (dtype == tf::DT_STRING) return kNotNumbers;
-  if (!host) return kAcceleratorMemory;
-  if (!initialized) return kUninitialized;
   const std::optional<Element> element = ElementOf(dtype);
+  const Place place = node_.memory.Locate(*tensor_, node_.on_cpu ? std::nullopt : DeclaredMemory());
+  const bool reachable =
+      place == Place::kHost || (place == Place::kDevice && element && node_.copies_to_host);
+  has_contents_ = reachable && tensor_->IsInitialized();
+  if (has_contents_) contents_ = static_cast<const char*>(tensor_->data());
+  on_device_ = has_contents_ && place == Place::kDevice;
+  if (dtype == tf::DT_STRING) return kNotNumbers;
   if (!element) return kUnknownDtype;
+  if (!reachable) return kAcceleratorMemory;
+  if (!has_contents_) return kUninitialized;
   element_ = *element;
-  if (role_ == Role::kInput && when_ == When::kAfterKernel && WasOverwritten()) {
+  const bool has_run = when_ == When::kAfterKernel || call_.held_variables;
+  if (role_ == Role::kInput && has_run && WasOverwritten()) {
+    on_device_ = false;
     contents_ = static_cast<const char*>(call_.snapshots ? call_.snapshots->Find(slot_) : nullptr);
     has_contents_ = contents_;
     return has_contents_ ? kRead : kOverwritten;
@@ -112,9 +125,26 @@ Unread KernelTensor::Read() {
   return unwritten ? kUninitialized : kRead;
 }
 
-BufferId KernelTensor::buffer() const {
-  if (variable_) return {variable_.get(), 0};
-  return {tensor_->data(), tensor_->NumElements()};
+std::optional<tf::MemoryType> KernelTensor::DeclaredMemory() const {
+  if (variable_) return tf::DEVICE_MEMORY;
+  // A function call declares memory by dtype, whatever the kernels inside it use.
+  if (node_.traits.calls_function) return std::nullopt;
+  const tf::OpKernel& kernel = *call_.kernel;
+  return (role_ == Role::kOutput ? kernel.output_memory_types()
+                                 : kernel.input_memory_types())[slot_];
+}
+
+tf::core::RefCountPtr<tf::Var> KernelTensor::ShareVariable() const {
+  variable_->Ref();
+  return tf::core::RefCountPtr<tf::Var>(variable_.get());
+}
+
+bool KernelTensor::CopyFromDevice() const {
+  on_device_ = false;
+  has_contents_ = DeviceStreams(call_).CopyToHost(*tensor_, copy_.emplace());
+  contents_ = has_contents_ ? static_cast<const char*>(copy_->data()) : nullptr;
+  if (!has_contents_) unread_ = kAcceleratorMemory;
+  return has_contents_;
 }
 
 void KernelTensor::OpenVariant() {
@@ -139,8 +169,13 @@ void KernelTensor::OpenVariant() {
 }
 
 bool KernelTensor::WasOverwritten() const {
+  if (call_.held_variables) {
+    const HeldVariable& held = (*call_.held_variables)[slot_];
+    return held.after && tensor_->data() == held.after->data();
+  }
   if (variable_) return node_.traits.writes_variables;
-  if (node_.traits.kind == Kind::kPasses || !OverlapsAnOutput(*tensor_, *call_.context)) {
+  if (node_.traits.kind == Kind::kPasses || node_.memory.uses_handles() ||
+      !OverlapsAnOutput(*tensor_, *call_.context)) {
     return false;
   }
   // TensorFlow lets a kernel overwrite a buffer only if nobody else refers to it. More references
@@ -149,6 +184,7 @@ bool KernelTensor::WasOverwritten() const {
 }
 
 std::string_view KernelTensor::bytes() const {
+  Fetch();
   return {contents_, has_contents_ ? tensor_->tensor_data().size() : 0};
 }
 
@@ -182,7 +218,7 @@ bool KernelTensor::LooksFinite() const {
       return ScannerFor(count).all_finite(*ElementOf(inner.dtype()), inner.data(), count);
     });
   }
-  if (!has_floats()) return true;
+  if (!has_floats() || !Fetch()) return true;
   if (role_ == Role::kVariable && node_.traits.indices_slot >= 0) {
     const KernelTensor indices(call_, node_, Role::kInput, node_.traits.indices_slot);
     if (indices.Holds(tf::DT_INT32)) return RowsLookFinite<int32_t>(indices);
@@ -199,7 +235,8 @@ Health KernelTensor::Scan() const {
     }
     return total;
   }
-  return ScannerFor(tensor_->NumElements()).scan(element_, contents_, tensor_->NumElements());
+  const int64_t count = has_contents() ? tensor_->NumElements() : 0;
+  return ScannerFor(count).scan(element_, contents_, count);
 }
 
 TensorRecord KernelTensor::Describe(const CallKey& key) const {
@@ -209,7 +246,7 @@ TensorRecord KernelTensor::Describe(const CallKey& key) const {
                          static_cast<uint8_t>(tensor_->dtype()),
                          static_cast<uint8_t>(tensor_->dims()),
                          role_,
-                         unread_};
+                         unread()};
   for (int i = 0; i < std::min<int>(record.rank, kStoredDims); ++i) {
     record.dims[i] = tensor_->dim_size(i);
   }
@@ -219,7 +256,7 @@ TensorRecord KernelTensor::Describe(const CallKey& key) const {
 
 int64_t KernelTensor::FirstNonFinite() const {
   int64_t start = 0;
-  for (int64_t count = tensor_->NumElements(); count > 1;) {
+  for (int64_t count = has_contents() ? tensor_->NumElements() : 0; count > 1;) {
     const int64_t half = count / 2;
     const bool later = AllFinite(start, half);
     start += later ? half : 0;
@@ -229,7 +266,7 @@ int64_t KernelTensor::FirstNonFinite() const {
 }
 
 double KernelTensor::At(int64_t index) const {
-  if (!has_floats() || index >= tensor_->NumElements()) return NAN;
+  if (!has_floats() || !Fetch() || index >= tensor_->NumElements()) return NAN;
   return ScannerFor(1)
       .scan(element_, contents_ + index * tf::DataTypeSize(tensor_->dtype()), 1)
       .mean;

@@ -13,6 +13,16 @@ namespace tfndbg {
 
 enum class When { kBeforeKernel, kAfterKernel };
 
+// A variable's value as a kernel found it and as it left it. See HeldCall.
+struct HeldVariable {
+  tf::core::RefCountPtr<tf::Var> variable;
+  std::optional<tf::Tensor> before, after;
+};
+
+inline BufferId BufferOf(const tf::Tensor& tensor) { return {tensor.data(), tensor.NumElements()}; }
+// A variable is identified by itself, since an update may move its values.
+inline BufferId BufferOf(const tf::Var& variable) { return {&variable, 0}; }
+
 // How many slots the call has in this role. A variable has the slot of its handle.
 int SlotCount(const Call& call, const Node& node, Role role);
 // The size of an input, without reading or locking it. Zero for a ref, or a dtype of no fixed size.
@@ -21,6 +31,9 @@ size_t InputBytes(const Call& call, int slot);
 // An output of a kernel, a variable that it has written, or an input as the kernel found it. An
 // input that is a variable's handle stands for the variable. While it lives, it holds the lock of a
 // variable or a ref.
+//
+// Values in device memory are copied to the host when they are first needed, which waits for the
+// device. Only the methods that depend on the values do that.
 class KernelTensor {
  public:
   KernelTensor(const Call& call, const Node& node, Role role, int slot,
@@ -29,25 +42,35 @@ class KernelTensor {
   // False for an output that was not set, such as the dead branch of a Switch.
   bool exists() const { return tensor_ != nullptr; }
   Role role() const { return role_; }
-  Unread unread() const { return unread_; }
+  Unread unread() const {
+    Fetch();
+    return unread_;
+  }
+  // As unread(), unless a copy from the device would fail.
+  Unread unread_so_far() const { return unread_; }
   tf::DataType dtype() const { return tensor_->dtype(); }
   const tf::TensorShape& shape() const { return tensor_->shape(); }
-  // A variable is identified by itself, since an update may move its values.
-  BufferId buffer() const;
-  // If the kernel computes on variants and this is one, makes the floats inside count as its values.
-  // Only LooksFinite, Scan and Describe see them. It allocates.
+  BufferId buffer() const { return variable_ ? BufferOf(*variable_) : BufferOf(*tensor_); }
+  // Wherever it is.
+  const tf::Tensor& tensor() const { return *tensor_; }
+  // What the kernel says of where it is, if that can be trusted.
+  std::optional<tf::MemoryType> DeclaredMemory() const;
+  tf::Var* variable() const { return variable_.get(); }
+  tf::core::RefCountPtr<tf::Var> ShareVariable() const;
+  // If the kernel computes on variants and this is one, makes the floats inside count as its
+  // values. Only LooksFinite, Scan and Describe see them. It allocates.
   void OpenVariant();
   bool is_open_variant() const { return !inner_.empty(); }
 
   // Whether its values can be read. An input's are as they were before the kernel ran.
-  bool has_contents() const { return has_contents_; }
+  bool has_contents() const { return Fetch() && has_contents_; }
   bool has_floats() const { return contents_ && element_ <= Element::kComplex128; }
-  bool Holds(tf::DataType type) const { return has_contents_ && dtype() == type; }
+  bool Holds(tf::DataType type) const { return tensor_ && dtype() == type && has_contents(); }
   // In host memory. For strings, these are the tf::tstring objects.
   std::string_view bytes() const;
   template <typename Value>
   const Value* values() const {
-    return reinterpret_cast<const Value*>(contents_);
+    return reinterpret_cast<const Value*>(bytes().data());
   }
   // With the text of its strings.
   size_t TotalBytes() const { return tensor_->TotalBytes(); }
@@ -65,6 +88,9 @@ class KernelTensor {
  private:
   void FindVariable();
   Unread Read();
+  // Returns false if a copy from the device has failed just now.
+  bool Fetch() const { return !on_device_ || CopyFromDevice(); }
+  bool CopyFromDevice() const;
   bool WasOverwritten() const;
   bool AllFinite(int64_t start, int64_t count) const;
   template <typename Index>
@@ -78,13 +104,25 @@ class KernelTensor {
   const tf::Tensor* tensor_;
   tf::core::RefCountPtr<tf::Var> variable_;
   std::optional<tf::tf_shared_lock> lock_;
-  std::optional<tf::Tensor> copy_;
-  std::vector<tf::Tensor> inner_;  // of a variant
-  const char* contents_ = nullptr;  // null also for an empty tensor
-  bool has_contents_ = false;
+  mutable std::optional<tf::Tensor> copy_;
+  std::vector<tf::Tensor> inner_;           // of a variant
+  mutable const char* contents_ = nullptr;  // null also for an empty tensor
+  mutable bool has_contents_ = false;
+  mutable bool on_device_ = false;  // `contents_` is still a device address
   Element element_ = Element::kBool;
-  Unread unread_ = kRead;
+  mutable Unread unread_ = kRead;
 };
+
+// Visits the outputs that a kernel has set, and the variables that it has written.
+template <typename Visit>
+void ForEachResult(const Call& call, const Node& node, Visit visit) {
+  for (const Role role : {Role::kOutput, Role::kVariable}) {
+    for (int slot = 0; slot < SlotCount(call, node, role); ++slot) {
+      const KernelTensor result(call, node, role, slot);
+      if (result.exists()) visit(result);
+    }
+  }
+}
 
 inline bool HasNan(const Health& health) { return health.nan > 0; }
 inline bool IsBad(const Health& health) { return health.nan + health.neg_inf + health.pos_inf > 0; }

@@ -23,7 +23,9 @@ int FirstUnwrittenOutput(const tf::OpKernel& kernel, const OpTable& table) {
   return table.Has(op, "HAS_WORKSPACE") ? 1 : INT_MAX;
 }
 
-bool HoldsComplex(const tf::DataTypeVector& types) { return absl::c_any_of(types, tf::DataTypeIsComplex); }
+bool HoldsComplex(const tf::DataTypeVector& types) {
+  return absl::c_any_of(types, tf::DataTypeIsComplex);
+}
 
 bool HoldsFloats(const tf::DataTypeVector& types) {
   return HoldsComplex(types) || absl::c_any_of(types, tf::DataTypeIsFloating);
@@ -68,6 +70,11 @@ Traits TraitsOf(const tf::OpKernel& kernel, const std::string& class_name, const
   traits.bounded = (has("BOUNDED") && !HoldsComplex(inputs)) ||
                    (traits.kind == Kind::kMoves && !has("CONVERTS") && !has_variable);
   traits.forwards_input = has("FORWARDS_INPUT");
+  const auto is_function = [](const auto& attribute) {
+    return attribute.second.has_func() || attribute.second.list().func_size() > 0;
+  };
+  traits.calls_function = !traits.is_xla && (absl::EndsWith(class_name, "::CallOp") ||
+                                             absl::c_any_of(kernel.def().attr(), is_function));
   traits.stores = traits.kind == Kind::kReads || Holds(outputs, tf::DT_VARIANT) ||
                   (Holds(inputs, tf::DT_RESOURCE) && !has_variable);
   traits.unpacks = traits.kind == Kind::kReads &&

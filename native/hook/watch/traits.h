@@ -25,11 +25,12 @@ struct Traits {
   bool is_xla, is_collective;
   bool bounded;  // its outputs are finite if its inputs are
   bool forwards_input;
-  bool in_pipeline;  // a dataset or an iterator
-  bool stores;       // puts its inputs into a list, a queue or a dataset
-  bool unpacks;      // may take values out of one
+  bool calls_function;
+  bool in_pipeline;     // a dataset or an iterator
+  bool stores;          // puts its inputs into a list, a queue or a dataset
+  bool unpacks;         // may take values out of one
   bool opens_variants;  // computes on a list or a sparse matrix, whose values must then be scanned
-  bool uses_values;  // a bad input is either passed on by it, or masked
+  bool uses_values;     // a bad input is either passed on by it, or masked
   bool reads_variables, writes_variables;
   // The input that says which rows of the variables are written, or -1 for all.
   int indices_slot;

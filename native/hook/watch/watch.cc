@@ -80,9 +80,12 @@ View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
   const bool first = !Count(node->record->calls);
   if (!node->listed) Count(journal_.header().unlisted_calls);
   if (first && node->keeps_inputs) saved_.SaveKept(call, *node, key);
+  if (options_.level == Level::kRecord) return view;
+  view.unread = !node->on_cpu && !ReadsDeviceNow(call, view, first, writer);
+  if (view.unread) return view;
   // A variable may have gone bad before the watch began.
-  view.suspect = options_.level != Level::kRecord &&
-                 (flows_.Before(call, *node, first) || (first && node->traits.reads_variables));
+  view.suspect = flows_.Before(call, *node, first) || (first && node->traits.reads_variables);
+  if (view.suspect && !node->transfer.empty()) flows_.NoteSent(call, *node);
   return view;
 }
 
@@ -114,10 +117,14 @@ bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
   key.time_ns = end_ns;
   if (status != absl::StatusCode::kOk) {
     Count(totals.failed_calls);
+    if (view.pending) pending_.Drop(view.pending);
     return false;
   }
   copies_.After(call, *view.node);
-  const bool met = options_.level != Level::kRecord && Inspect(call, view, key, writer);
+  if (view.node->received_from) flows_.NoteReceived(call, *view.node);
+  if (view.unread) EndUnread(call, view, key, writer);
+  const bool met =
+      options_.level != Level::kRecord && !view.unread && Inspect(call, view, key, writer);
   return stepper_ && (met || stepper_->WantsAnyCall()) && stepper_->WantsKernel(call, *view.node);
 }
 
@@ -141,7 +148,8 @@ bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
       met |= InspectOutput(KernelTensor(call, node, role, slot), view, key, writer, bad);
     }
   }
-  if (!node.listed && (node.traits.is_xla || node.record->unread & (kAcceleratorMemory | kUnknownDtype))) {
+  if (!node.listed &&
+      (node.traits.is_xla || node.record->unread & (kAcceleratorMemory | kUnknownDtype))) {
     Count(journal_.header().unlisted_unread_calls);
   }
   if (view.suspect) flows_.NoteUse(call, node);
@@ -176,7 +184,8 @@ bool Watch::InspectOutput(KernelTensor&& output, const View& view, const CallKey
   }
   const TensorRecord record = output.Describe(key);
   writer.tensors.Write(record);
-  if (view.sends_values && output.has_contents() && output.role() == Role::kOutput) stepper_->spool().Add(output, record);
+  if (view.sends_values && output.has_contents() && output.role() == Role::kOutput)
+    stepper_->spool().Add(output, record);
   if (options_.hash && output.has_contents() && record.unread == kRead) {
     const auto bytes = output.bytes();
     writer.digests.Write(DigestRecord{0, key, record.slot, static_cast<uint32_t>(record.role),

@@ -13,6 +13,7 @@
 #include "native/hook/watch/copies.h"
 #include "native/hook/watch/in_flight.h"
 #include "native/hook/watch/nodes.h"
+#include "native/hook/watch/pending_calls.h"
 #include "native/hook/watch/selections.h"
 #include "native/recorder/journal.h"
 #include "native/recorder/ring.h"
@@ -46,6 +47,9 @@ class Watch {
   // `key` has the call's own identity; this watch adds its node and its step. Returns whether the
   // stepper may want to stop.
   bool End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer);
+  // These two and their private helpers are in device_watch.cc.
+  void SettleDevices(Writer& writer);
+  void NoteCopy(const TensorCopy& copy, Writer& writer);
   // Completes a key, for a thread whose origin has this view. The view may be of an earlier watch.
   CallKey Locate(CallKey key, const View& view) const;
   // Stores what a dying thread was working on. `call` is null if it is over or unknown.
@@ -79,6 +83,9 @@ class Watch {
 
  private:
   bool KeepsAll(const View& view) const;
+  bool ReadsDeviceNow(const Call& call, View& view, bool first_call, Writer& writer);
+  void EndUnread(const Call& call, const View& view, const CallKey& key, Writer& writer);
+  void NoteUnread(const Node& node, uint64_t unread);
   // Both return whether a tensor meets the stepper's order.
   bool Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
   bool InspectOutput(KernelTensor&& output, const View& view, const CallKey& key, Writer& writer,
@@ -93,6 +100,7 @@ class Watch {
   SavedCalls saved_;
   FlowTracker flows_;
   Copies copies_;
+  PendingCalls pending_{journal_};
   Selections selections_;
   std::shared_ptr<Stepper> stepper_;
   std::mutex writers_mutex_;

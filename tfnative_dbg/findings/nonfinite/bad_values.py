@@ -10,6 +10,7 @@ from tfnative_dbg.findings.nonfinite.births import Birth, Cause, Judge
 from tfnative_dbg.recording.columns import call_columns
 from tfnative_dbg.recording.layout import FlowFlag, Source
 from tfnative_dbg.recording.metadata import Metadata
+from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.recording.ops import Trait, has_trait
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import read_flows
@@ -23,6 +24,12 @@ _ORIGINS = {
     Cause.ALLOWED: "the allow-list let pass",
 }
 _Key = tuple[object, ...]
+
+
+def _origin(birth: Birth) -> str:
+    if birth.device:
+        return f"came from {short_device(birth.device)}, where its birth was not seen"
+    return _ORIGINS[birth.cause]
 
 
 def _place(birth: Birth) -> str:
@@ -48,15 +55,13 @@ def _arrival(birth: Birth) -> str:
 def _message(birth: Birth, reaches_nan: bool) -> str:
     what = "NaN" if reaches_nan else "infinity"
     if birth.infinity:
-        message = (
-            f"NaN born in {_place(birth)}, from an infinity that {_ORIGINS[birth.infinity.cause]}"
-        )
+        message = f"NaN born in {_place(birth)}, from an infinity that {_origin(birth.infinity)}"
     elif birth.cause is Cause.COMPUTED:
         message = f"{what} born in {_place(birth)}"
     elif birth.cause is Cause.FED:
         message = f"bad data: {what} was fed in, {_arrival(birth)}"
     else:
-        message = f"{what} that {_ORIGINS[birth.cause]}"
+        message = f"{what} that {_origin(birth)}"
     if birth.is_error:
         return message
     if FlowFlag.LEFT not in birth.flow.flags:
@@ -72,6 +77,10 @@ def _next_step(birth: Birth, options: Metadata) -> str:
         return f"if that is meant, add --allow {line or birth.source_op.op}"
     if birth.hop.node.is_xla:
         return command_for(options, "run", "--no-xla") or "watch again with xla=False"
+    if (birth.infinity or birth).device:
+        if options.get("level") == "full":
+            return "start the watch before that tensor is made"
+        return command_for(options, "run", "--watch", "full") or 'watch again at the level "full"'
     if birth.cause is Cause.UNSEEN:
         return "run it again without filters"
     if (birth.infinity or birth).cause is Cause.FED:

@@ -7,7 +7,7 @@ from typing import TypedDict
 from tfnative_dbg.findings.model import Tensor
 from tfnative_dbg.recording import grappler
 from tfnative_dbg.recording.graphs import SourceOp, matches, producer
-from tfnative_dbg.recording.layout import FlowFlag, Source
+from tfnative_dbg.recording.layout import FlowFlag, Source, Unread
 from tfnative_dbg.recording.metadata import Metadata
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.ops import Trait, has_trait
@@ -48,6 +48,8 @@ class Birth:
     infinity: "Birth | None" = None
     # For a birth during constant folding, where we saw no kernel run: the op's tensors.
     folded: Rerun | None = None
+    # For the cause UNSEEN: the device that the value came from, or None if filters hid its birth.
+    device: str | None = None
 
     @property
     def is_error(self) -> bool:
@@ -81,6 +83,9 @@ class Judge:
             or options.get("every", 1) > 1
         )
         self._nodes = {(node.graph, node.name): node for node in part.nodes.values()}
+        self._unread_devices = {
+            node.device for node in part.nodes.values() if node.unread & Unread.ACCELERATOR_MEMORY
+        }
         self.reruns: dict[str, Rerun] = {rerun["start"]: rerun for rerun in part.details("rerun")}
 
     def _maker(self, flow: Flow) -> tuple[str, Node | None]:
@@ -146,12 +151,20 @@ class Judge:
             source_op = replace(source_op, python=hop.node.python or source_op.python)
         return Birth(flow, hop, source_op, cause, bool(has_nan(hop.outputs).any()))
 
+    def _from_device(self, start: Birth) -> Birth:
+        """What a device made unseen was not fed in, and need not have been there before."""
+        device = start.flow.unseen_device
+        written_unseen = start.cause is Cause.VARIABLE and device in self._unread_devices
+        if device and (start.cause is Cause.FED or written_unseen):
+            return replace(start, cause=Cause.UNSEEN, device=device)
+        return start
+
     def _allows(self, birth: Birth) -> bool:
         return matches(birth.hop.node, birth.source_op, self._allowed)
 
     def birth(self, flow: Flow) -> Birth | None:
         """None for an infinity that the program supplies and that yields no NaN."""
-        start = self._start(flow)
+        start = self._from_device(self._start(flow))
         if self._allows(start):
             start = replace(start, cause=Cause.ALLOWED)
         elif not start.nan and _is_supplied(start):
