@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import socket
+import subprocess
 import sys
+import time
 
 import pytest
 import tensorflow as tf
-from commands import BIN, DATA, refusal, report, run, script, started, tfndbg
+from commands import BIN, DATA, line_of, refusal, report, run, script, started, tfndbg
 
 import tfnative_dbg as dbg
 
@@ -115,6 +119,154 @@ def test_a_stall_that_ends_is_only_a_note(tmp_path):
     summary = report(out)
     assert (job.returncode, summary["outcome"]) == (0, "ok")
     assert summary["findings"][0]["message"].endswith("and then went on")
+
+
+def _hang(folder, code, *arguments):
+    """Of a job that --exit-on-hang has ended."""
+    flags = ["--hang-after", "1", "--exit-on-hang", "--out", folder / "out"]
+    with started(BIN / "tfndbg", "run", *flags, code, *arguments) as job:
+        assert job.wait(300) == 124
+    return report(folder / "out")["findings"][0]
+
+
+def _as_printed(command, typed):
+    program, *arguments = shlex.split(command)
+    with started(BIN / program, *arguments) as debugger:
+        return debugger.communicate(typed, timeout=300)[0]
+
+
+CALLS_BUSY = f"""
+    import sys, tensorflow as tf, tfnative_dbg as dbg
+    op = getattr(dbg.swap({str(DATA / "busy.cc")!r}), sys.argv[1])
+    print("calling", flush=True)
+    op()
+"""
+
+
+def test_a_spin_is_a_hang_whatever_its_name_and_gdb_finds_it(tmp_path):
+    code, out = script(tmp_path, CALLS_BUSY), tmp_path / "live"
+    with started(BIN / "tfndbg", "run", "--out", out, code, "spin_ids") as job:
+        assert job.stdout.readline() == "calling\n"
+        live = _status_once_hung(out)
+        assert "CountForEver" in _as_printed(live["next"], "thread 1\nbt 3\ndetach\n")
+    ended = _hang(tmp_path, code, "convert_ids")
+    assert live["message"].startswith("hang: SpinIds has been computing")
+    assert ended["message"].startswith("hang: ConvertIds has been computing")
+    assert "ConvertIds" in _as_printed(ended["next"], "tf op\nkill\n").partition("calling")[2]
+
+
+@pytest.mark.parametrize(
+    ("op", "call"),
+    [
+        ("HashIds", "ops.hash_ids()"),
+        ("MatMul", "x @ x"),
+        ("Cholesky", "tf.linalg.cholesky(x)"),
+        ("EagerPyFunc", "tf.py_function(lambda: sum(i for i in range(10**11)), [], tf.int64)"),
+    ],
+)
+def test_a_long_kernel_that_works_is_no_hang(op, call, tmp_path):
+    text = f"""
+        import tensorflow as tf, tfnative_dbg as dbg
+        ops = dbg.swap({str(DATA / "busy.cc")!r})
+        x = tf.eye(6000, dtype=tf.float64)
+        while True:
+            {call}
+    """
+    flags = ["--hang-after", "0.3", "--exit-on-hang", "--out", tmp_path / "out"]
+    with started(BIN / "tfndbg", "run", *flags, script(tmp_path, text)) as job:
+        assert "whether that will end cannot be told" in _read_until(job.stderr, f"but {op} ")
+        job.terminate()
+        assert job.wait(120) == 128 + signal.SIGTERM
+    assert report(tmp_path / "out")["outcome"] == "error"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Dataset.from_generator(slowly, tf.int32)",
+        "Dataset.range(10).repeat().map(lambda i: tf.fill([9], i)).filter(lambda x: x[0] > 2)",
+        "Dataset.range(10**12).filter(lambda i: i < 0)",
+    ],
+)
+def test_a_pipeline_that_gets_on_is_no_hang(source, tmp_path):
+    text = f"""
+        import time, tensorflow as tf
+        from tensorflow.data import Dataset
+
+        def slowly():
+            while True:
+                yield time.sleep(0.01) or 1
+
+        next(iter({source}.shuffle(3_000_000)))
+    """
+    flags = ["--hang-after", "1", "--exit-on-hang", "--out", tmp_path / "out"]
+    with started(BIN / "tfndbg", "run", *flags, script(tmp_path, text)) as job:
+        _read_until(job.stderr, "elements keep flowing")
+
+
+def test_a_filter_that_drops_all_of_an_endless_source(tmp_path):
+    text = """
+        import tensorflow as tf
+        numbers = tf.data.Dataset.range(10).repeat()
+        numbers = numbers.filter(lambda i: i > 10)  # drops
+        next(iter(numbers.batch(4).prefetch(1)))
+    """
+    finding = _hang(tmp_path, script(tmp_path, text))
+    assert (finding["op"], finding["python"]["text"][-5:]) == ("FilterDataset", "drops")
+
+
+def test_a_generator_that_blocks_is_not_blamed_for_a_later_failure(tmp_path):
+    text = """
+        import sys, tensorflow as tf
+
+        def lines():
+            yield sys.stdin.readline()  # blocks
+
+        list(tf.data.Dataset.from_generator(lines, tf.string))
+        tf.gather([1.0], 5)
+    """
+    out, code = tmp_path / "out", script(tmp_path, text)
+    with started(BIN / "tfndbg", "run", "--hang-after", "1", "--out", out, code) as job:
+        _read_until(job.stderr, "next: ")
+        job.communicate("more\n", timeout=120)
+    failure, stall = report(out)["findings"]
+    assert (job.returncode, failure["op"], stall["severity"]) == (1, "GatherV2", "note")
+    assert stall["python"]["text"].endswith("# blocks")
+
+
+def test_a_forked_loader_is_blamed_and_not_the_parent_that_waits(tmp_path):
+    code = DATA / "cases/hang_keras_pydataset_fork.py"
+    finding = _hang(tmp_path, code)
+    assert (finding["op"], finding["python"]["line"]) == ("StridedSlice", line_of(code, "culprit"))
+
+
+def test_a_worker_that_blocks_in_python_is_blamed(tmp_path):
+    text = """
+        import multiprocessing, time, tensorflow as tf
+
+        def load(index):
+            time.sleep(1000)  # blocks
+
+        pool = multiprocessing.get_context("fork").Pool(1)
+        list(tf.data.Dataset.from_generator(lambda: pool.map(load, [0]), tf.int32))
+    """
+    assert _hang(tmp_path, script(tmp_path, text))["python"]["text"].endswith("# blocks")
+
+
+def test_status_says_what_repeats_and_on_which_data(tmp_path):
+    code = DATA / "cases/hang_keras_endless_validation.py"
+    held_out = f"{code.name}:{line_of(code, 'held_out =')} "
+    expected = rf"run one_step_on_data \d+ times, now \S+ times a second, .* endless .*{held_out}"
+    with started(BIN / "tfndbg", "run", "--out", tmp_path, code) as job:
+        findings, end = [], time.monotonic() + 120
+        while not any(re.search(expected, each["message"]) for each in findings):
+            assert job.poll() is None and time.monotonic() < end, findings
+            asked = subprocess.run(
+                [BIN / "tfndbg", "status", tmp_path, "--json"], capture_output=True
+            )
+            findings = json.loads(asked.stdout)["findings"] if asked.stdout else time.sleep(2) or []
+    [finding] = findings
+    assert (finding["severity"], finding["python"]["line"]) == ("note", line_of(code, "culprit"))
 
 
 @pytest.mark.fresh

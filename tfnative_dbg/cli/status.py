@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from tfnative_dbg.environment.processes import is_alive
     from tfnative_dbg.findings.hang.cluster import with_collective
-    from tfnative_dbg.hangs.sampling import sample_processes
+    from tfnative_dbg.hangs.sampling import Sampler
     from tfnative_dbg.recording.folder import Folder
     from tfnative_dbg.report.findings import finding_lines
     from tfnative_dbg.report.text import paragraphs, show
@@ -30,10 +30,8 @@ def main(arguments: argparse.Namespace) -> int:
             f"no process of {folder.path} is running TensorFlow on this host",
             f"for one that has ended: tfndbg report {folder.path}",
         )
-    seen = [
-        with_collective(found, folder)
-        for _, found, _ in sample_processes(live, arguments.hang_after)
-    ]
+    diagnoses = Sampler().diagnose(live, live, arguments.hang_after)
+    seen = [with_collective(each.finding, folder) for each in diagnoses]
     seen.sort(key=lambda found: found["severity"] != "error")
     if arguments.json:
         print(json.dumps({"findings": seen}, indent=1, allow_nan=False))

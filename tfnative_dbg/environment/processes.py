@@ -1,12 +1,14 @@
 """A process's state, read from /proc."""
 
+import contextlib
+import os
 import platform
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 
-def _stat(pid: int) -> list[bytes]:
+def _stat(pid: int | str) -> list[bytes]:
     """/proc/PID/stat from the third field on. Empty if the process has exited."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
@@ -28,6 +30,38 @@ def is_alive(process: Mapping[str, Any]) -> bool:
 
 def cpu_ticks(pid: int) -> int:
     return sum(map(int, _stat(pid)[11:13]))
+
+
+def threads(pid: int) -> list[int]:
+    try:
+        return [*map(int, os.listdir(f"/proc/{pid}/task"))]
+    except OSError:
+        return []
+
+
+def thread_ticks(thread: int) -> int:
+    return sum(map(int, _stat(f"{thread}/task/{thread}")[11:13]))
+
+
+def is_runnable(thread: int) -> bool:
+    return _stat(f"{thread}/task/{thread}")[:1] == [b"R"]
+
+
+def descendants(pid: int) -> list[int]:
+    children: list[int] = []
+    for thread in threads(pid):
+        with contextlib.suppress(OSError):
+            children += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_bytes().split())
+    return children + [each for child in children for each in descendants(child)]
+
+
+def heap_bytes(pid: int) -> int:
+    """Its resident memory, but for mapped files such as the recording."""
+    try:
+        _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_bytes().split())
+    except OSError:
+        return 0
+    return (resident - shared) * os.sysconf("SC_PAGESIZE")
 
 
 def ignores(pid: int, signal_number: int) -> bool:

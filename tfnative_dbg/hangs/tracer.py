@@ -1,4 +1,4 @@
-"""Reads a live process through ptrace, and prints JSON: PID.
+"""Reads a live process through ptrace, and prints two lines of JSON: PID.
 
 It is a process of its own for the job's sake. A launcher that traced its child would take those
 stops for Ctrl-Z, and one that crashed in reading a stack would take the job with it.
@@ -11,6 +11,7 @@ from pystack.errors import PystackError
 
 from tfnative_dbg.environment import processes
 from tfnative_dbg.findings.model import ThreadGroup
+from tfnative_dbg.hangs.registers import motions
 from tfnative_dbg.hangs.stacks import threads_of
 
 
@@ -24,4 +25,6 @@ def _stacks(pid: int) -> tuple[list[ThreadGroup], str | None]:
 
 
 if __name__ == "__main__":
+    # The caller reads the recording between the two, before the stacks hold the process up.
+    print(json.dumps([*motions(int(sys.argv[1])).items()]), flush=True)
     print(json.dumps(_stacks(int(sys.argv[1]))))

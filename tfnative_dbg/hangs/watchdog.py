@@ -12,8 +12,7 @@ from pathlib import Path
 from tfnative_dbg.environment import processes
 from tfnative_dbg.errors import notice
 from tfnative_dbg.findings.hang import cluster, stalls
-from tfnative_dbg.hangs.sampling import sample_processes
-from tfnative_dbg.recording import metadata
+from tfnative_dbg.hangs.sampling import Sampler
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.in_flight import InFlightCall, in_flight
 from tfnative_dbg.recording.ops import Trait, has_trait
@@ -61,7 +60,8 @@ class Watchdog:
         self._next_poll = self._next_look = 0.0
         self._reported: set[tuple[Path, int | None]] = set()
         self._unanswered: dict[Path, _Unanswered] = {}
-        self._has_failed = False
+        self._sampler = Sampler()
+        self._has_failed = self._has_told_of_slowness = False
 
     def _own_parts(self) -> list[ProcessRecording]:
         """Others may record into the same folder."""
@@ -74,22 +74,29 @@ class Watchdog:
         )
         return [part for part in ours if processes.is_alive(part.process)]
 
+    def _is_in_flight(self, folder: Path, call: int | None) -> bool:
+        (part := self._parts[folder]).refresh()
+        return any(each["call"] == call for each in in_flight(part))
+
     def _report(
         self, parts: list[ProcessRecording], limit: float, asked: bool, prints: bool
     ) -> bool:
         """Returns whether there is a new hang."""
         hung = False
-        for path, found, call in sample_processes(parts, limit):
-            is_new = call is not None and (path, call) not in self._reported
-            if is_new or (asked and call is None and not (path / stalls.STORED).exists()):
-                with contextlib.suppress(OSError):
-                    metadata.write(path / stalls.STORED, {"finding": found, "call": call})
+        for each in self._sampler.diagnose(parts, self._own_parts(), limit):
+            is_new = each.call is not None and (each.folder, each.call) not in self._reported
+            if is_new or (asked and each.call is None):
+                each.store()
             if prints and (is_new or asked):
-                explained = cluster.with_collective(found, Folder(self._folder))
+                explained = cluster.with_collective(each.finding, Folder(self._folder))
                 print(file=sys.stderr)
                 show(paragraphs([finding_lines(explained)]), sys.stderr)
-            self._reported.add((path, call))
-            hung |= is_new
+            elif each.is_slow and not asked and not self._has_told_of_slowness:
+                self._has_told_of_slowness = True
+                notice(each.finding["message"])
+            self._reported.update(filter(None, [(each.folder, each.call), each.waiter]))
+            # It may have ended while the stacks were read.
+            hung |= is_new and self._is_in_flight(each.folder, each.call)
         return hung
 
     def _poll(self, limit: float) -> bool:
@@ -99,7 +106,8 @@ class Watchdog:
             now_ns = time.monotonic_ns()
             part.refresh()
             calls = {(part.folder, each["call"]) for each in stalls.suspects(part, now_ns, limit)}
-            parts += [part] * bool(calls - self._reported)
+            if calls - self._reported:
+                parts.append(part)
         if not parts or time.monotonic() < self._next_look:
             return False
         hung = self._report(parts, limit, asked=False, prints=not self._exit_on_hang)
@@ -141,7 +149,7 @@ class Watchdog:
 
     def _look_last(self, quitting: Sequence[int]) -> None:
         try:
-            if not any(call for _, call in self._reported):
+            if not any(self._is_in_flight(*each) for each in self._reported):
                 parts = [part for part in self._own_parts() if part.process["pid"] in quitting]
                 self._report(parts, self._short_limit, asked=True, prints=False)
         finally:

@@ -12,6 +12,7 @@ FORMAT = 1
 RECORDING = "recording.json"
 PROCESS = "process.json"
 STREAM = "stream.json"
+ENDLESS_DATA = "endless-data.json"
 
 
 class Ending(TypedDict, total=False):

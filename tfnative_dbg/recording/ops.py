@@ -82,13 +82,14 @@ class Trait(enum.Enum):
     # A data set, an iterator or an optional of tf.data.
     IN_PIPELINE = "*Dataset* *Iterator* Optional*"
     DATASET = "*Dataset*"
-    GETS_NEXT = "*GetNext*"
+    # A stage of tf.data that may give elements for ever.
+    MAY_NOT_END = "GeneratorDataset RandomDataset* RepeatDataset ShuffleAndRepeatDataset*"
+    # One that may take very many elements before it gives its first.
+    BUFFERS_ELEMENTS = "GroupBy*Dataset ShuffleDataset* ShuffleAndRepeatDataset* SkipDataset"
+    GETS_NEXT = "IteratorGetNext* MultiDeviceIteratorGetNextFromShard"
     QUEUE = "*Queue*"
+    WAITS_ON_QUEUE = "QueueDequeue* QueueEnqueue*"
     RECEIVES = "*Recv*"
-    # While it keeps a core busy, it is at work that ends.
-    LONG_RUNNING = """
-        *MatMul* *Conv* *Einsum* *Matrix* *Cholesky* *Svd* *Qr* *Eig* *FFT* *PyFunc* *Save*
-        *Restore* *TopK*"""
     # TensorFlow adds it to carry values in, out and between devices.
     PLUMBING = """
         _Arg _DeviceArg _Retval _DeviceRetval _Send _HostSend _Recv _HostRecv _EagerConst NoOp"""
@@ -99,8 +100,8 @@ class Trait(enum.Enum):
 
 # The tf.data stages that can take elements and give none, the likeliest first.
 DROPPING_STAGES = (
-    *("IgnoreErrors", "Filter", "Unique", "GroupBy", "FlatMap", "Interleave", "Skip", "Shuffle"),
-    "Repeat",
+    *("IgnoreErrorsDataset", "FilterDataset", "UniqueDataset", "FlatMapDataset"),
+    "InterleaveDataset",
 )
 # Elementwise ops whose gradients can run before them, and NumPy's function for each.
 NUMPY_UFUNCS = {

@@ -36,7 +36,7 @@ observers: list["Observer"] = []
 class Observer:
     def __init__(self, folder: Path, handle: int, options: Options) -> None:
         self._handle, self._options, self._metadata = handle, options, options.as_metadata()
-        self._part = ProcessRecording(folder)
+        self.folder, self._part = folder, ProcessRecording(folder)
         self._forwarder = Forwarder(folder) if options.forward_logs else None
         # Re-entrant, since a finalizer can call a function at any time.
         self._lock = threading.RLock()

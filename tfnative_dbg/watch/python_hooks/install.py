@@ -4,7 +4,7 @@ import functools
 import sys
 
 from tfnative_dbg.watch import _hooks, observer
-from tfnative_dbg.watch.python_hooks import autograph, gradients, graphs, imported, peers, steps
+from tfnative_dbg.watch.python_hooks import autograph, datasets, gradients, graphs, imported, peers, steps
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 _patches = Patches()
@@ -32,5 +32,5 @@ def hold(patches: Patches) -> None:
     global _users
     patches.callback(_release)
     if (_users := _users + 1) == 1:
-        for module in (graphs, gradients, imported, steps, peers):
+        for module in (graphs, gradients, imported, steps, peers, datasets):
             module.install(_patches)
