@@ -133,6 +133,7 @@ def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
 
         tab.show("Findings")
         expect(tab(".findings")).to_contain_text("No error so far")
+        expect(tab(".verdict")).to_contain_text("unknown: the stream of")
         expect(tab("header option").first).to_contain_text("digits.py, paused")
         tab.enter("Node to continue to", "Conv2d")
         expect(tab("[role=alert]")).to_contain_text("did you mean Conv2D?")
@@ -223,6 +224,17 @@ def test_a_damaged_recording_says_so(browser, board, runs):
     with opened(browser, board) as tab:
         tab.choose("damaged")
         expect(tab("[role=alert]")).to_contain_text("is cut short")
+        tab.show("Findings")
+        expect(tab(".verdict")).to_contain_text("crash: ")
+
+
+def test_an_unknown_verdict_is_in_the_banner(browser, board, runs):
+    shutil.copytree(runs / "crash", runs / "unended")
+    (runs / "unended/recording.json").write_text('{"format": 1, "level": "check"}')
+    next(runs.glob("unended/*/table.bin")).write_bytes(b"")
+    with opened(browser, board) as tab:
+        tab.choose("unended")
+        expect(tab(".banner")).to_contain_text("unknown: the recording is damaged")
 
 
 def test_a_hang_of_two_workers_is_followed_from_its_files(browser, board, runs):

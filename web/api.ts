@@ -41,6 +41,12 @@ export interface Finding {
   path: { node: number; value: "nan" | "inf" }[];
 }
 
+export interface Verdict {
+  outcome: string;
+  text: string;
+  damage: string[];
+}
+
 export interface Call {
   kernel: Record<"ran_as" | "device" | "class" | "file" | "merged" | "gdb", string> | null;
   inputs: Tensor[];

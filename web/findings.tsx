@@ -3,8 +3,19 @@ import { counted } from "./format";
 import { useSession } from "./session";
 
 export function Banner() {
-  const { job, findings, focus, openFinding, showTab } = useSession();
+  const { job, state, findings, verdict, focus, openFinding, showTab } = useSession();
   const index = focus.finding ?? 0;
+  const isUnknown = state.state === "ended" && verdict?.outcome === "unknown";
+  if (isUnknown && focus.finding === null) {
+    return (
+      <div class="banner">
+        <span class="headline">{verdict.text}</span>
+        <button type="button" class="link" onClick={() => showTab("Findings")}>
+          in full
+        </button>
+      </div>
+    );
+  }
   if (!findings[index]) return null;
   return (
     <div class={`banner ${findings[index].severity}-finding`}>
@@ -20,13 +31,18 @@ export function Banner() {
 }
 
 export function Findings() {
-  const { job, state, findings, isJudged, blindSpots, openFinding } = useSession();
+  const { job, state, findings, isJudged, verdict, blindSpots, openFinding } = useSession();
   const nothing =
     state.state === "ended"
-      ? "Nothing was found."
+      ? "No error was found."
       : "No error so far. Notes on bad values, and what was not inspected, come when the job ends.";
   return (
     <div class="scrolls findings">
+      {verdict && (
+        <article class="verdict">
+          <b>{verdict.text}</b>
+        </article>
+      )}
       {!findings.length && (
         <p class="empty">{isJudged ? nothing : "The findings have not been read."}</p>
       )}

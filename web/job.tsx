@@ -1,7 +1,7 @@
 // One job: its state, the selection, and the panes.
 import type { ComponentChild } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { type Finding, post, type State, useData } from "./api";
+import { type Finding, post, type State, useData, type Verdict } from "./api";
 import { Controls, Status } from "./controls";
 import { Banner } from "./findings";
 import { Graph } from "./graph";
@@ -30,6 +30,7 @@ export function JobView({ job, chooser }: { job: string; chooser: ComponentChild
   const nodes = useMemo(() => listing && nodesOf(listing), [listing]);
   const isRunning = state?.state === "running";
   const found = useData<Finding[]>("findings", asked, state?.moment, isRunning ? 3000 : 0);
+  const verdict = useData<Verdict>("verdict", asked, state?.moment, isRunning ? 3000 : 0).data;
   const blindSpots = useData<string[]>("blind_spots", asked, state?.moment).data ?? [];
   const findings = found.data ?? NO_FINDINGS;
 
@@ -86,11 +87,12 @@ export function JobView({ job, chooser }: { job: string; chooser: ComponentChild
     canStep: state.can_step && state.state !== "ended" && !IS_FRAMED,
     look: (change) => setFocus((old) => ({ ...old, ...change })),
     toggleWatch,
+    verdict,
     blindSpots,
     isJudged: Boolean(found.data),
   };
-  const cut = blindSpots.find((spot) => spot.endsWith("is cut short"));
-  const problem = error || refusal || found.error || (cut && `Not shown: ${cut}`);
+  const damage = verdict?.damage[0] && `The recording is damaged: ${verdict.damage[0]}`;
+  const problem = error || refusal || found.error || damage;
   return (
     <SessionContext.Provider value={session}>
       <header>

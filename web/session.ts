@@ -1,7 +1,7 @@
 // What the panes of one job share.
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import { type Answer, type Finding, type Maybe, type State, useData } from "./api";
+import { type Answer, type Finding, type Maybe, type State, useData, type Verdict } from "./api";
 
 export interface Node {
   id: number;
@@ -53,6 +53,7 @@ export interface Session {
   nodes: Node[];
   findings: Finding[];
   isJudged: boolean;
+  verdict?: Verdict;
   blindSpots: string[];
   focus: Focus;
   selected?: Node;

@@ -4,7 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterable, Iterator
 
-from tfnative_dbg.findings import fuzz
+from tfnative_dbg.findings import doubts, fuzz
 from tfnative_dbg.findings.nonfinite import bad_values
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
@@ -26,7 +26,7 @@ def some_of(names: Iterable[str], limit: int = 8) -> str:
 
 
 def _unsent(part: ProcessRecording) -> Iterator[str]:
-    with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         stream = json.loads((part.folder / metadata.STREAM).read_bytes())
         if stream["dropped_values"]:
             yield f"{stream['dropped_values']} whole tensors, which found the stream's queue full"
@@ -59,13 +59,11 @@ def _in_part(part: ProcessRecording) -> Iterator[str]:
     ):
         if dropped := part.ring.dropped(kind):
             yield f"{dropped} older {noun} records, dropped to stay within the size cap"
-    if part.journal.header is not None and (refused := part.journal.header["refused"]):
+    if refused := part.journal.count("refused"):
         yield f"{refused} names of kernels or details of findings, which passed the size cap"
     if part.journal.header is not None and (late := part.journal.header["unsettled_calls"]):
         yield f"the last {late} eager ops on a device, whose checks had not come back"
     yield from part.notes
-    if part.journal.torn or part.ring.is_cut() or not part.process:
-        yield f"what followed the last whole record of {part.name}, which is cut short"
 
 
 def _of_fuzzer(folder: Folder) -> Iterator[str]:
@@ -86,9 +84,7 @@ def _of_stream(part: ProcessRecording) -> Iterator[str]:
         yield f"what {part.name} did after it was last heard: its stream has not reached its end"
 
 
-def find(folder: Folder) -> list[str]:
-    if "fuzz" in folder.metadata:
-        return list(_of_fuzzer(folder))
+def _of_watch(folder: Folder) -> list[str]:
     level = folder.metadata.get("level", "")
     spots = [_LEVELS[level]] if level in _LEVELS else []
     if not folder.parts and folder.metadata.get("served"):
@@ -107,4 +103,13 @@ def find(folder: Folder) -> list[str]:
         spots += _of_stream(part) if folder.metadata.get("served") else ()
     if places := some_of(bad_values.allowed(folder.parts, folder.metadata)):
         spots.append(f"the bad values of {places}, which the allow-list let pass")
+    return spots
+
+
+def find(folder: Folder) -> list[str]:
+    spots: list[str] = []
+    with folder.reading("what was not inspected"):
+        spots += _of_fuzzer(folder) if "fuzz" in folder.metadata else _of_watch(folder)
+        spots += filter(None, (doubt.not_inspected for doubt in doubts.find(folder)))
+    spots += (f"what is damaged: {problem}" for problem in folder.damage)
     return list(dict.fromkeys(spots))

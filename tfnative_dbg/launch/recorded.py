@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from tfnative_dbg.errors import notice
 from tfnative_dbg.launch.parent import Child, Plan, shell_status
-from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording import closing, metadata
 from tfnative_dbg.recording.runs import new_folder
 from tfnative_dbg.stream import sender_process
 
@@ -70,7 +70,7 @@ def _finish(folder: Path, status: int, error_exitcode: int) -> int:
     from tfnative_dbg.report.terminal import SHOWN_TENSORS, print_report
 
     try:
-        metadata.close(folder, status=status)
+        closing.close_run(folder, status)
         with _interruptible():
             sender_process.wait_for_all(folder)
             print(file=sys.stderr)

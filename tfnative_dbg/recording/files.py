@@ -12,7 +12,9 @@ import numpy as np
 from tfnative_dbg.recording import layout
 from tfnative_dbg.recording.layout import Records
 
+JOURNAL, RING = "table.bin", "events.bin"
 _COMMIT = struct.Struct("<IHH")
+_MARK = struct.pack("<H", layout.COMMIT_MARK)
 _BATCH_BLOCKS = 64
 _Found = TypeVar("_Found")
 
@@ -24,7 +26,7 @@ def _read(path: Path, offset: int, size: int | None = None) -> bytes:
             if available <= 0:
                 return b""
             return os.pread(file.fileno(), min(available, size or available), offset)
-    except FileNotFoundError:
+    except OSError:
         return b""
 
 
@@ -34,9 +36,8 @@ def _header(path: Path, dtype: np.dtype[Any], magic: bytes) -> Any:
     return np.frombuffer(data, dtype)[0] if whole else None
 
 
-def _extent(data: bytes) -> Iterator[tuple[int, int, int]]:
+def _extent(data: bytes, offset: int = 0) -> Iterator[tuple[int, int, int]]:
     """The type, offset and size of each record, up to the first incomplete one."""
-    offset = 0
     while offset + _COMMIT.size <= len(data):
         size, kind, mark = _COMMIT.unpack_from(data, offset)
         known = layout.RECORDS.get(kind)
@@ -45,6 +46,18 @@ def _extent(data: bytes) -> Iterator[tuple[int, int, int]]:
             return
         yield kind, offset, size
         offset += size
+
+
+def _next_record(data: bytes) -> int | None:
+    """The offset of the first whole record of a known type, wherever it lies."""
+    mark = 0
+    while (mark := data.find(_MARK, mark + 1)) >= 0:
+        offset = mark + len(_MARK) - _COMMIT.size
+        if offset % _COMMIT.size == 0:
+            kind, _, size = next(_extent(data, offset), (0, 0, 0))
+            if kind in layout.RECORDS and size % _COMMIT.size == 0:
+                return offset
+    return None
 
 
 def _with_fields(data: bytes) -> Iterator[tuple[int, Any, dict[str, str]]]:
@@ -65,12 +78,26 @@ class JournalFile:
         self.header = _header(path, layout.JOURNAL_HEADER, b"TFNDBGTB")
         self._offset = 0 if self.header is None else int(self.header["data_offset"])
         self.torn = self.header is None
+        self._has_gap = False
         self._changing: dict[int, list[int]] = defaultdict(list)
+
+    def count(self, name: str) -> int:
+        """One of the header's counters."""
+        return 0 if self.header is None else int(self.header[name])
 
     def reread(self, kind: int) -> bytes:
         """The current bytes of the records already read, for a type that is updated in place."""
         size = layout.RECORDS[kind].itemsize
-        return b"".join(_read(self._path, offset, size) for offset in self._changing[kind])
+        records = (_read(self._path, offset, size) for offset in self._changing[kind])
+        return b"".join(record for record in records if len(record) == size)
+
+    def skip_damage(self) -> bool:
+        """Moves on to the next whole record, if there is one. Only for a file that is finished."""
+        if self.header is None or (gap := _next_record(_read(self._path, self._offset))) is None:
+            return False
+        self._offset += gap
+        self._has_gap |= gap > 0
+        return True
 
     def new_records(self) -> Iterator[tuple[int, Any, dict[str, str]]]:
         """Each record of a known type that has not been read yet, with its fields."""
@@ -81,7 +108,7 @@ class JournalFile:
         data = _read(self._path, self._offset)
         # An intact file ends in preallocated zeros, unless it is full.
         self.torn = len(data) < end + _COMMIT.size and not self.header["refused"]
-        self.torn |= any(data[end : end + _COMMIT.size])
+        self.torn |= self._has_gap or any(data[end : end + _COMMIT.size])
         for kind, offset, _ in _extent(data[:end]):
             if kind in layout.CHANGING:
                 self._changing[kind].append(self._offset + offset)
@@ -116,10 +143,18 @@ def _joined(pieces: list[Records], kind: int) -> Records:
     return np.concatenate(plain).view(dtype)
 
 
+def _is_possible(header: Any) -> bool:
+    directory = int(header["block_count"]) * layout.BLOCK_ENTRY.itemsize
+    has_room = layout.RING_HEADER.itemsize + directory <= int(header["data_offset"])
+    return has_room and int(header["block_bytes"]) > 0
+
+
 class RingFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.header = _header(path, layout.RING_HEADER, b"TFNDBGEV")
+        if self.header is not None and not _is_possible(self.header):
+            self.header = None
         # By type and by a block's sequence number: how much was read, or None once it was full.
         self._read: dict[int, dict[int, int | None]] = defaultdict(dict)
 

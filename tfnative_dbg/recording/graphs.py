@@ -1,5 +1,6 @@
 """From a kernel that ran, back to the op that the user wrote."""
 
+import contextlib
 import fnmatch
 import json
 import re
@@ -58,17 +59,20 @@ class Graphs:
         self.descriptions += 1
 
     def _parse(self) -> None:
-        for description in map(json.loads, self._unparsed):
-            graph = description["name"]
-            lines: list[Any] = [*(python_line(*line) for line in description["lines"]), None]
-            self._graphs.setdefault(graph, {}).update(
-                (name, SourceOp(op, name, graph, lines[line], device, gradient_of, inputs, calls))
-                for name, (op, inputs, device, line, gradient_of, calls, *_) in description[
-                    "nodes"
-                ].items()
-            )
-            self._traced_graphs.clear()
+        for text in self._unparsed:
+            # A damaged description costs only its own lines.
+            with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+                self._parse_one(json.loads(text))
         self._unparsed.clear()
+
+    def _parse_one(self, description: Any) -> None:
+        graph, nodes = description["name"], description["nodes"]
+        lines: list[Any] = [*(python_line(*line) for line in description["lines"]), None]
+        self._traced_graphs.clear()
+        self._graphs.setdefault(graph, {}).update(
+            (name, SourceOp(op, name, graph, lines[line], device, gradient_of, inputs, calls))
+            for name, (op, inputs, device, line, gradient_of, calls, *_) in nodes.items()
+        )
 
     def names(self) -> list[str]:
         self._parse()

@@ -2,9 +2,10 @@
 
 import json
 import uuid
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict, cast
 
 from tfnative_dbg.errors import Error
 
@@ -13,6 +14,9 @@ RECORDING = "recording.json"
 PROCESS = "process.json"
 STREAM = "stream.json"
 ENDLESS_DATA = "endless-data.json"
+EXIT = "exit.json"
+# These files hold a checksum of their other keys.
+_CHECKED, _CHECKSUM = (RECORDING, PROCESS, EXIT), "crc32"
 
 
 class Ending(TypedDict, total=False):
@@ -72,6 +76,8 @@ class Metadata(TypedDict, total=False):
     served: bool
     fuzz: FuzzFigures
     ended: Ending
+    # Set by the reader, if the file is not as it was written.
+    damaged: bool
 
 
 class _SwappedOp(TypedDict):
@@ -89,7 +95,7 @@ class SwappedOp(_SwappedOp, total=False):
 
 
 class ProcessInfo(TypedDict, total=False):
-    """process.json. It is empty if the process died before it wrote the file."""
+    """process.json. It is empty until the process has started its watch."""
 
     pid: int
     host: str
@@ -97,6 +103,8 @@ class ProcessInfo(TypedDict, total=False):
     started: int | None
     launcher: int | None
     forked_after_start: bool
+    # Whether multiprocessing started it, and so may end it at any time.
+    multiprocessing: bool
     closed: bool
     wheel: str
     git_version: str
@@ -111,10 +119,29 @@ class ProcessInfo(TypedDict, total=False):
     stopped_on_nan: bool
     # "stock" for a job that streamed with TensorFlow's own debug ops.
     client: str
+    # As in Metadata.
+    damaged: bool
+
+
+def _checksum(content: Mapping[str, object]) -> int:
+    return zlib.crc32(json.dumps(content).encode())
+
+
+def _load(path: Path) -> dict[str, Any]:
+    """Raises OSError or ValueError."""
+    content = json.loads(path.read_bytes())
+    if not isinstance(content, dict):
+        raise ValueError("it is not a JSON object")
+    # Older recordings have no checksum.
+    if _CHECKSUM in content and content.pop(_CHECKSUM) != _checksum(content):
+        content["damaged"] = True
+    return content
 
 
 def write(path: Path, content: Mapping[str, object]) -> None:
     """Atomically: a reader sees the old file or the new one, even if the writer dies."""
+    if path.name in _CHECKED:
+        content = {**content, _CHECKSUM: _checksum(content)}
     partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     partial.write_text(json.dumps(content, indent=1))
     partial.replace(path)
@@ -145,7 +172,7 @@ def create(folder: Path, content: Metadata, join: bool = False) -> None:
 
 def read(folder: Path) -> Metadata:
     try:
-        content: Metadata = json.loads((folder / RECORDING).read_bytes())
+        content = cast(Metadata, _load(folder / RECORDING))
         newer = content["format"] > FORMAT
     except OSError as error:
         raise Error(
@@ -153,6 +180,9 @@ def read(folder: Path) -> Metadata:
             "name a folder that `tfndbg run` or dbg.watch(out=...) has made",
         ) from error
     except (ValueError, KeyError, TypeError) as error:
+        # The parts can be read without it.
+        if any(folder.glob("process-*")):
+            return {"format": FORMAT, "damaged": True}
         raise Error(f"{folder / RECORDING} is damaged: {error}", "record again") from error
     if newer:
         raise Error(
@@ -160,6 +190,26 @@ def read(folder: Path) -> Metadata:
             "upgrade tfnative_dbg",
         )
     return content
+
+
+def read_process(part: Path) -> ProcessInfo:
+    try:
+        return cast(ProcessInfo, _load(part / PROCESS))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError):
+        return {"damaged": True}
+
+
+def read_exit_status(part: Path) -> int | None:
+    """Raises ValueError if the file is damaged."""
+    try:
+        content = _load(part / EXIT)
+    except OSError:
+        return None
+    if "damaged" in content or type(status := content.get("status")) is not int:
+        raise ValueError(f"{EXIT} is not as it was written")
+    return status
 
 
 def close(folder: Path, status: int | None = None) -> None:

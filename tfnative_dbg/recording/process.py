@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfnative_dbg.recording import layout, metadata
-from tfnative_dbg.recording.files import JournalFile, RingFile
+from tfnative_dbg.recording.files import JOURNAL, RING, JournalFile, RingFile
 from tfnative_dbg.recording.graphs import Graphs
 from tfnative_dbg.recording.layout import Records, Type
 from tfnative_dbg.recording.node import Node
@@ -19,10 +19,9 @@ from tfnative_dbg.recording.node import Node
 class ProcessRecording:
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
-        self.process: metadata.ProcessInfo = {}
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            self.process = json.loads((folder / metadata.PROCESS).read_bytes())
-        self.journal, self.ring = JournalFile(folder / "table.bin"), RingFile(folder / "events.bin")
+        self.process = metadata.read_process(folder)
+        self.journal, self.ring = JournalFile(folder / JOURNAL), RingFile(folder / RING)
+        self._clocks = 0
         self.nodes: dict[int, Node] = defaultdict(Node)
         self.functions: dict[int, str] = {}
         self.notes: list[str] = []
@@ -48,7 +47,7 @@ class ProcessRecording:
                 self.nodes[int(record["id"])] = Node(fields, *totals)
                 self.graphs_that_ran.add(fields.get("graph", ""))
             elif kind == Type.DETAIL and fields.get("kind") == "graph":
-                self.graphs.add(fields["json"])
+                self.graphs.add(fields.get("json", ""))
             elif kind == Type.DETAIL:
                 self._details[fields.get("kind", "")].append(fields.get("json", "null"))
             elif kind == Type.CALLER:
@@ -64,11 +63,23 @@ class ProcessRecording:
                 self.functions[int(record["id"])] = fields.get("name", "")
             elif kind == Type.NOTE:
                 self.notes.append(fields.get("text", ""))
-            elif kind == Type.CLOCK and not self.clock_offset:
-                self.started_ns = int(record["realtime_ns"])
-                self.clock_offset = self.started_ns - int(record["monotonic_ns"])
+            elif kind == Type.CLOCK:
+                self._clocks += 1
+                if self._clocks == 1:
+                    self.started_ns = int(record["realtime_ns"])
+                    self.clock_offset = self.started_ns - int(record["monotonic_ns"])
             else:
                 self._kept[kind] += record.tobytes()
+
+    def read_past_damage(self) -> None:
+        while self.journal.skip_damage():
+            self.read_journal()
+
+    @property
+    def lacks_last_record(self) -> bool:
+        """The hook stores the time when a watch starts, and again when it ends."""
+        is_closed_by_hook = self.process.get("closed") and "client" not in self.process
+        return bool(is_closed_by_hook) and self._clocks < 2 and not self.journal.count("refused")
 
     def refresh(self) -> None:
         """Reads new records, and the calls that are now in flight. Node totals are not updated."""
@@ -84,7 +95,12 @@ class ProcessRecording:
         return np.frombuffer(bytes(self._kept[kind]), layout.RECORDS[kind])[skip:]
 
     def details(self, kind: str) -> list[Any]:
-        return [json.loads(text) for text in self._details[kind]]
+        """Without any that is damaged."""
+        found = []
+        for text in self._details[kind]:
+            with contextlib.suppress(ValueError):
+                found.append(json.loads(text))
+        return found
 
     @property
     def sources(self) -> dict[str, str]:
@@ -101,5 +117,5 @@ class ProcessRecording:
 
     @property
     def kernels_seen(self) -> int:
-        unlisted = 0 if self.journal.header is None else int(self.journal.header["unlisted_calls"])
-        return unlisted + sum(node.calls for node in self.nodes.values())
+        listed = sum(node.calls for node in self.nodes.values())
+        return listed + self.journal.count("unlisted_calls")

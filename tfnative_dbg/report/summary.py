@@ -1,24 +1,28 @@
 """The report as data. `tfndbg report --json` prints it."""
 
-from typing import Literal, TypedDict
+from collections.abc import Callable
+from typing import TypedDict
 
-from tfnative_dbg.findings import blind_spots, ending, fuzz, placement, swapped
+from tfnative_dbg.findings import blind_spots, doubts, ending, fuzz, placement, swapped
 from tfnative_dbg.findings.crash import sanitizer, signals
+from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.hang import stalls
-from tfnative_dbg.findings.model import Finding, Kind
+from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.findings.nonfinite import bad_values
 from tfnative_dbg.findings.swapped import RebuiltKernel
+from tfnative_dbg.recording import damage
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.metadata import FuzzFigures
+from tfnative_dbg.report.verdict import Outcome, decide
 
 _FORMAT = 1
-Outcome = Literal["ok"] | Kind
 
 
 class Summary(TypedDict):
     format: int
     outcome: Outcome
     kernels_seen: int
+    kernels_inspected: int
     fuzz: FuzzFigures | None
     swapped: list[RebuiltKernel]
     switched_off: list[str]
@@ -26,31 +30,49 @@ class Summary(TypedDict):
     findings: list[Finding]
 
 
-def findings(folder: Folder) -> list[Finding]:
-    """The one to blame is first."""
+def _diagnoses(folder: Folder) -> list[Finding]:
+    def read(find: Callable[[Folder], list[Finding]]) -> list[Finding]:
+        with folder.reading("some findings"):
+            return find(folder)
+        return []
+
     if "fuzz" in folder.metadata:
-        return sorted(fuzz.find(folder), key=lambda found: found["severity"] != "error")
+        return sorted(read(fuzz.find), key=lambda found: found["severity"] != "error")
     # A sanitizer aborts the process, so its report replaces that of the signal.
-    failures = [*(sanitizer.find(folder) or signals.find(folder)), *stalls.find(folder)]
-    placed = placement.find(folder)
+    failures = [*(read(sanitizer.find) or read(signals.find)), *read(stalls.find)]
+    placed = read(placement.find)
     if all(found["severity"] != "error" for found in (*failures, *placed)):
-        failures = [*ending.find(folder), *failures]
-    found = [*failures, *bad_values.find(folder.parts, folder.metadata), *placed]
+        failures = [*read(ending.find), *failures]
+    births = read(lambda each: bad_values.find(each.parts, each.metadata))
     # A plain script error comes after other errors, since a NaN may have caused it.
+    found = [*failures, *births, *placed]
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))
 
 
+def findings(folder: Folder) -> list[Finding]:
+    """The one to blame is first."""
+    found = _diagnoses(folder)
+    if folder.damage:
+        message = f"{doubts.DAMAGED}, so what it shows may be wrong: {folder.damage[0]}"
+        errors = sum(each["severity"] == "error" for each in found)
+        found.insert(errors, finding("error", "note", message, damage.REMEDY))
+    return found
+
+
 def summarize(folder: Folder) -> Summary:
-    found = findings(folder)
-    outcome: Outcome = next((f["kind"] for f in found if f["severity"] == "error"), "ok")
+    rebuilt: list[RebuiltKernel] = []
+    with folder.reading("the rebuilt kernels"):
+        rebuilt = swapped.find(folder)
+    found, spots = findings(folder), blind_spots.find(folder)
     switched_off = (said for part in folder.parts for said in part.process.get("switched_off", []))
     return {
         "format": _FORMAT,
-        "outcome": "error" if outcome == "placement" else outcome,
-        "kernels_seen": sum(part.kernels_seen for part in folder.parts),
+        "outcome": decide(folder, found).outcome,
+        "kernels_seen": folder.kernels_seen,
+        "kernels_inspected": doubts.kernels_inspected(folder),
         "fuzz": folder.metadata.get("fuzz"),
-        "swapped": swapped.find(folder),
+        "swapped": rebuilt,
         "switched_off": list(dict.fromkeys(switched_off)),
-        "not_inspected": blind_spots.find(folder),
+        "not_inspected": spots,
         "findings": found,
     }

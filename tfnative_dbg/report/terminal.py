@@ -2,12 +2,15 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Callable
 from typing import TextIO
 
 import numpy as np
 from rich.text import Text
 
+from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.model import Finding
+from tfnative_dbg.recording import damage
 from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import RECORDS, Records, Type, Unread
@@ -15,7 +18,7 @@ from tfnative_dbg.recording.propagation import is_bad
 from tfnative_dbg.recording.table import Row
 from tfnative_dbg.report import pills
 from tfnative_dbg.report.findings import finding_lines, headline
-from tfnative_dbg.report.fuzz import coverage_lines, figures_text
+from tfnative_dbg.report.fuzz import coverage_lines
 from tfnative_dbg.report.summary import Summary, summarize
 from tfnative_dbg.report.text import (
     aligned,
@@ -27,6 +30,7 @@ from tfnative_dbg.report.text import (
     show,
     typed,
 )
+from tfnative_dbg.report.verdict import decide
 
 # How many tensors a brief report lists.
 SHOWN_TENSORS = 20
@@ -123,29 +127,28 @@ def _probe_lines(folder: Folder) -> list[Text]:
     return [Text("probes", "bold"), *aligned(rows)] if rows else []
 
 
-def _verdict(folder: Folder, summary: Summary) -> Text:
-    if figures := summary["fuzz"]:
-        text = figures_text(figures) if "inputs" in figures else f"fuzzing {figures['op']}"
-        return Text(printable(f"{summary['outcome']}: {text}; kept in {folder.path}"), "bold")
-    scanned = folder.metadata.get("level") in ("check", "full") and summary["kernels_seen"]
-    clean = (
-        scanned
-        and summary["outcome"] == "ok"
-        and all(f["kind"] != "nonfinite" for f in summary["findings"])
-    )
-    seen = counted(summary["kernels_seen"], "kernel call")
-    text = f"no NaN or infinity was born in {seen}" if clean else f"{seen} seen"
-    return Text(printable(f"{summary['outcome']}: {text}; recording in {folder.path}"), "bold")
+def _last_line(folder: Folder, summary: Summary) -> Text:
+    where = f"{'kept' if summary['fuzz'] else 'recording'} in {folder.path}"
+    return Text(printable(f"{decide(folder, summary['findings'])}; {where}"), "bold")
+
+
+def _section(folder: Folder, lines_of: Callable[..., list[Text]], *args: object) -> list[Text]:
+    """Damage costs only the section that trips over it."""
+    try:
+        with damage.explained(folder.path):
+            return lines_of(*args)
+    except Error as error:
+        return [Text(printable(f"a section is left out: {error.problem}"))]
 
 
 def _finding_sections(findings: list[Finding], folder: Folder, brief: bool) -> list[list[Text]]:
     """What follows the first error is often only its effect."""
     if not brief or len(findings) < 2:
-        return [*map(finding_lines, findings)]
+        return [_section(folder, finding_lines, found) for found in findings]
     rest = [[place(f["python"]) if f["python"] else "", headline(f)] for f in findings[1:]]
     title = f"{len(rest)} more, in full with: tfndbg report {shlex.quote(str(folder.path))}"
     return [
-        finding_lines(findings[0]),
+        _section(folder, finding_lines, findings[0]),
         [Text(printable(title), "bold"), *aligned(rest[:_SHOWN_FINDINGS])],
     ]
 
@@ -160,13 +163,13 @@ def report_text(folder: Folder, limit: int | None = None) -> Text:
     return paragraphs(
         [
             *_finding_sections(summary["findings"], folder, limit is not None),
-            _health_lines(folder, limit) if lists_tensors else [],
+            _section(folder, _health_lines, folder, limit) if lists_tensors else [],
             _kernel_lines(folder) if level == "record" else [],
             coverage_lines(summary["fuzz"] or {}, folder.path),
-            _probe_lines(folder),
+            _section(folder, _probe_lines, folder),
             _swap_lines(summary),
             [Text("not inspected", "bold"), *spots] if spots else [],
-            [_verdict(folder, summary)],
+            [_last_line(folder, summary)],
         ]
     )
 

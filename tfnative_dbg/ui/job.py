@@ -26,7 +26,8 @@ class Job:
     def __init__(self, path: Path, worker: Worker | None) -> None:
         self.path, self.worker, self.lock = path, worker, threading.RLock()
         self._folder = Folder(path.parent)
-        self.part = {part.folder: part for part in self._folder.parts}[path]
+        parts = {part.folder: part for part in self._folder.parts}
+        self.part = parts.get(path) or ProcessRecording(path)
         self.nodes = Nodes(lists_unrun=worker is not None)
         self.history = History(path)
         # The last stop condition, in words.
@@ -52,7 +53,7 @@ class Job:
         return f"{self.state} {self.worker._number if self.worker else self._has_ended()}"
 
     def refresh(self) -> None:
-        if self.part.journal.header is None:
+        if self.part.journal.header is None or not self.part.process:
             self.part = ProcessRecording(self.path)
         self.part.refresh()
         self.nodes.update(self.part)

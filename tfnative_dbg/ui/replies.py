@@ -5,6 +5,7 @@ from typing import Literal, TypedDict
 
 from tfnative_dbg.findings.model import BadValue, Health, Kind, Severity
 from tfnative_dbg.recording.node import PythonLine
+from tfnative_dbg.report.verdict import Outcome
 
 # A cell with no finite value is None.
 Grid = list[list[float | None]]
@@ -56,6 +57,12 @@ class ShownFinding(TypedDict):
     node: int | None
     python: PythonLine | None
     path: list[PathNode]
+
+
+class ShownVerdict(TypedDict):
+    outcome: Outcome
+    text: str
+    damage: list[str]
 
 
 class _ShownTensor(TypedDict):

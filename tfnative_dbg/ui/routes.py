@@ -9,10 +9,10 @@ from tfnative_dbg.errors import Error
 from tfnative_dbg.findings import blind_spots
 from tfnative_dbg.findings.finding import command_for, gdb_command
 from tfnative_dbg.findings.model import Finding
-from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording import damage, metadata
 from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.names import short_device
-from tfnative_dbg.report import summary
+from tfnative_dbg.report import summary, verdict
 from tfnative_dbg.report.findings import finding_text, headline
 from tfnative_dbg.ui import replies, slices, tables, tensors, timeline
 from tfnative_dbg.ui.controls import stop_condition_for
@@ -74,8 +74,21 @@ def _nodes(job: Job, _: Any) -> replies.NodeList:
     return job.nodes.listed()
 
 
+def _judged(job: Job) -> tuple[list[Finding], replies.ShownVerdict]:
+    def judge() -> tuple[list[Finding], replies.ShownVerdict]:
+        found = summary.findings(folder := job.folder())
+        decided = verdict.decide(folder, found)
+        return found, {"outcome": decided.outcome, "text": str(decided), "damage": folder.damage}
+
+    return job.cached("findings", judge)
+
+
+def _verdict(job: Job, _: Any) -> replies.ShownVerdict:
+    return _judged(job)[1]
+
+
 def _found(job: Job) -> list[Finding]:
-    found = job.cached("findings", lambda: summary.findings(job.folder()))
+    found = _judged(job)[0]
     # In the middle of a call, it is too early to say that a bad value did no harm.
     is_over = job.state == "ended"
     sure = (f for f in found if is_over or f["kind"] != "nonfinite" or f["severity"] == "error")
@@ -109,7 +122,7 @@ def _findings(job: Job, _: Any) -> list[replies.ShownFinding]:
 
 
 def _blind_spots(job: Job, _: Any) -> list[str]:
-    """Empty while the job runs, when its files would always seem cut short."""
+    """Empty while the job runs."""
     return (
         job.cached("spots", lambda: blind_spots.find(job.folder())) if job.state == "ended" else []
     )
@@ -202,7 +215,14 @@ def _for_job(route: Callable[[Job, Any], Any]) -> Callable[[Library, Any], Any]:
     def answer(library: Library, asked: Any) -> Any:
         job = library.job(asked["job"])
         with job.lock:
-            return route(job, asked)
+            try:
+                return route(job, asked)
+            except damage.MISREADINGS as error:
+                if problems := _verdict(job, asked)["damage"]:
+                    raise Error(
+                        f"the recording is damaged: {problems[0]}", damage.REMEDY
+                    ) from error
+                raise
 
     return answer
 
@@ -213,6 +233,7 @@ READING: dict[str, Callable[[Library, Any], Any]] = {"jobs": _jobs, "value": _va
         _state,
         _nodes,
         _findings,
+        _verdict,
         _blind_spots,
         _node,
         _health,

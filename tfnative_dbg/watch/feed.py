@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tfnative_dbg.errors import notice
 from tfnative_dbg.recording.columns import health_table
+from tfnative_dbg.recording.damage import MISREADINGS
 from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.table import Table
@@ -28,9 +29,15 @@ class Feed:
         while not last:
             last = self._stopping.wait(_POLL_SECONDS)
             try:
-                if len(records := self._part.ring.new_records(Type.TENSOR)):
-                    self._part.read_journal()
-                    self._callback(health_table(self._part, records))
+                if not len(records := self._part.ring.new_records(Type.TENSOR)):
+                    continue
+                self._part.read_journal()
+                table = health_table(self._part, records)
+            except MISREADINGS:
+                # The files were overwritten. That is no fault of the callback's, or the job's.
+                continue
+            try:
+                self._callback(table)
             except BaseException as error:
                 notice(f"on_health raised {error!r}, and is not called again")
                 self.failure = error

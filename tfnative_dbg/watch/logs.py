@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.recording.damage import MISREADINGS
 from tfnative_dbg.recording.logs import log_table
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.watch.options import VMODULE, vmodule
@@ -44,7 +45,12 @@ class Forwarder:
         """Returns once every message so far has been handed to the logger."""
         logger = logging.getLogger(_LOGGER)
         with self._reading:
-            for row in log_table(self._part):
+            try:
+                rows = log_table(self._part)
+            except MISREADINGS:
+                # The files were overwritten, which must not make the job's op raise.
+                return
+            for row in rows:
                 level = _LEVELS.get(row.severity, logging.INFO)
                 if logger.isEnabledFor(level):
                     where = {"op": row.op, "node": row.node}

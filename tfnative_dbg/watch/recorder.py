@@ -19,11 +19,13 @@ from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, NonFiniteError, notice
 from tfnative_dbg.kernels import sanitizers, swap
 from tfnative_dbg.kernels.loaded import LoadedLibrary
-from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording import checksums, metadata
+from tfnative_dbg.recording.files import JOURNAL, RING
 from tfnative_dbg.stream import sender_process
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.hook_options import HookOptions
 from tfnative_dbg.watch.options import LEVELS, OFF, Options
+from tfnative_dbg.watch.python_hooks import exits
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 if TYPE_CHECKING:
@@ -40,6 +42,13 @@ def _connect_to_hooks(libraries: list[LoadedLibrary]) -> None:
     sanitizers.call_at_death(_hooks.death_callback)
     for library in libraries:
         library.send_probes_to(_hooks.probe_sink)
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 class ProcessRecorder:
@@ -64,8 +73,11 @@ class ProcessRecorder:
             if options.level != OFF:
                 self._install_python_hooks(patches)
             self._start()
+            exits.hold(patches, lambda: self.folder if self.has_part else None)
             self._patches = patches.pop_all()
         _recorders.append(self)
+        if not self.has_part:
+            return
         try:
             if options.selective:
                 self._install_filter(watch_fn, only_asked)
@@ -101,23 +113,53 @@ class ProcessRecorder:
         if not self._options.xla:
             xla.switch_off(patches)
 
-    def _start(self) -> None:
+    def _start(self, just_forked: bool = False) -> None:
         # How often each rebuilt op had run before this recording started.
         self._calls_before: dict[tuple[LoadedLibrary, str], int] = {}
         self._switched_off: list[str] = []
         self.handle: int | None = None
         self.observer: Observer | None = None
+        self._in_multiprocessing = exits.is_in_multiprocessing(just_forked)
+        self.has_part = self._loss_was_told = False
+        if self._launcher and not (self._recording / metadata.RECORDING).exists():
+            # The folder was deleted. The script runs on, and the launcher tells the user.
+            return
         try:
             self.folder = Path(tempfile.mkdtemp("", f"process-{os.getpid()}-", self._recording))
             self.folder.chmod(self._recording.stat().st_mode)
-            self._describe()
+            self._inodes: dict[str, int | None] = {}
             if self._options.level != OFF:
                 from tfnative_dbg.watch import observer
 
                 self.handle = self._start_hook()
+                self._inodes = {name: _inode(self.folder / name) for name in (JOURNAL, RING)}
                 self.observer = observer.Observer(self.folder, self.handle, self._options)
+            # Last, so that a process that is ended before this leaves nothing that looks damaged.
+            self._describe()
         except OSError as error:
+            self._stop_hook()
+            self.observer = None
             raise metadata.unwritable(self._recording, error) from error
+        self.has_part = True
+
+    def tell_of_loss(self, why: str) -> None:
+        """Once, and not at all if the launcher is going to."""
+        is_for_launcher = self._launcher and not (self._recording / metadata.RECORDING).exists()
+        if not (self._loss_was_told or is_for_launcher):
+            notice(f"the recording in {self._recording} is lost ({why}); the program runs on")
+        self._loss_was_told = True
+
+    def _check_files(self) -> list[str]:
+        """Returns those that were replaced or deleted. The hook notices one that is truncated."""
+        if self.has_part and not os.path.isdir(self.folder):
+            self.has_part = False
+            self.tell_of_loss("its folder was deleted")
+        if not self.has_part:
+            return []
+        gone = [name for name, inode in self._inodes.items() if _inode(self.folder / name) != inode]
+        if gone:
+            self.tell_of_loss(f"{gone[0]} was replaced or deleted")
+        return gone
 
     def _start_hook(self) -> int:
         from tfnative_dbg.watch import _hooks
@@ -166,6 +208,7 @@ class ProcessRecorder:
             "started": processes.started(os.getpid()),
             "launcher": self._launcher,
             "forked_after_start": self._forked_after_start,
+            "multiprocessing": self._in_multiprocessing,
             "closed": final,
             "wheel": str(find_wheel()),
             "git_version": tf.version.GIT_VERSION,
@@ -197,17 +240,16 @@ class ProcessRecorder:
         metadata.write(self.folder / metadata.PROCESS, process)
 
     def describe(self, final: bool = False) -> None:
+        if not final:
+            self._check_files()
+        if not self.has_part:
+            return
         try:
             self._describe(final)
         except OSError as error:
             notice(f"could not update {self.folder}: {error.strerror}")
 
-    def stop(self, uncaught: BaseException | None = None) -> None:
-        if self not in _recorders:
-            return
-        _recorders.remove(self)
-        self._uncaught = uncaught
-        self._patches.close()
+    def _stop_hook(self) -> None:
         if self.observer:
             self.observer.stop()
         if self.handle is not None:
@@ -215,6 +257,18 @@ class ProcessRecorder:
 
             _hooks.stop_watch(self.handle)
             self.handle = None
+
+    def stop(self, uncaught: BaseException | None = None) -> None:
+        if self not in _recorders:
+            return
+        _recorders.remove(self)
+        self._uncaught = uncaught
+        self._patches.close()
+        # While the hook has the files open, no other file can get their inodes.
+        replaced = self._check_files()
+        self._stop_hook()
+        if self.has_part and self._options.level != OFF:
+            checksums.store(self.folder, replaced)
         self.describe(final=True)
         self._uncaught = None
 
@@ -238,9 +292,11 @@ def _restart_in_child() -> None:
         )
         recorder.sender = recorder.watch_filter = None
         try:
-            recorder._start()
+            recorder._start(just_forked=True)
         except Error as error:
-            notice(f"process {os.getpid()} is not watched: {error}")
+            # If the folder was deleted, the parent says so.
+            if recorder._recording.exists():
+                notice(f"process {os.getpid()} is not watched: {error}")
 
 
 swap.listeners.append(_describe_all)

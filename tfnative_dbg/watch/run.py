@@ -76,9 +76,9 @@ class Run(Recording):
         self._writer.stop(uncaught)
         if os.getpid() != self._owner:
             return
-        # On a full disk, the report will say that the end is unknown.
-        with contextlib.suppress(OSError):
-            metadata.close(self.path)
+        # Without our part, the folder may hold another run's recording by now.
+        if self._writer.has_part:
+            self._close()
         if self._writer.sender:
             sender_process.wait_for(self._writer.sender)
         if self._feed:
@@ -88,6 +88,16 @@ class Run(Recording):
         # A birth on a background thread is raised by the next op, and there may have been none.
         if self._writer.observer and uncaught is None:
             self._writer.observer.stop_on_nan()
+
+    def _close(self) -> None:
+        try:
+            if metadata.read(self.path).get("damaged"):
+                self._writer.tell_of_loss(f"{metadata.RECORDING} was overwritten")
+            # On a full disk, the report will say that the end is unknown.
+            with contextlib.suppress(OSError):
+                metadata.close(self.path)
+        except Error:
+            self._writer.tell_of_loss(f"{metadata.RECORDING} cannot be read")
 
     def __enter__(self) -> "Run":
         return self

@@ -97,14 +97,23 @@ def session_graph(graph: Any) -> str:
     return known.name
 
 
+def _live_functions() -> list[Any]:
+    """Nothing in TensorFlow lists them, but each instance refers to its class.
+
+    The collector also knows tuples that other threads are still filling, and CPython raises in such
+    a thread if its tuple has a second reference. So the search and the filter run within one call
+    into C, which never gives up the GIL, and only functions outlive it.
+    """
+    referrers = itertools.chain.from_iterable(map(gc.get_referrers, [AtomicFunction]))
+    return list(filter(AtomicFunction.__instancecheck__, referrers))
+
+
 def find(name: str) -> Any:
     global _searched
     if name not in _graphs and not _searched and atomic_function.RUNTIME_FUNCTION_REFS:
-        # Nothing lists the functions that were traced before the watch.
+        for function in _live_functions():
+            register(function)
         _searched = True
-        for each in gc.get_objects():
-            if type(each) is AtomicFunction:
-                register(each)
     return _graphs.get(name)
 
 
@@ -112,7 +121,8 @@ def traced_names(running: str) -> list[str]:
     """The graphs from which TensorFlow made the function that runs under this name."""
     if find(running) is not None:
         return [running]
-    return [name for name in list(_graphs) if is_made_from(running, name)]
+    # Iterating over _graphs itself raises if another thread traces a function meanwhile.
+    return [name for name in vars(_graphs)["data"].copy() if is_made_from(running, name)]
 
 
 def reachable(name: str) -> Iterator[tuple[str, Any]]:
@@ -121,8 +131,9 @@ def reachable(name: str) -> Iterator[tuple[str, Any]]:
     while pending:
         if (graph := find(name := pending.pop())) is not None:
             yield name, graph
-            pending += [callee for callee in graph._functions if callee not in seen]
-            seen.update(graph._functions)
+            callees = [callee for callee in list(graph._functions) if callee not in seen]
+            pending += callees
+            seen.update(callees)
 
 
 def _made(stock: Callable[..., None], function: Any, *args: Any, **kwargs: Any) -> None:
@@ -132,5 +143,5 @@ def _made(stock: Callable[..., None], function: Any, *args: Any, **kwargs: Any) 
 
 def install(patches: Patches) -> None:
     global _searched
-    _searched = not atomic_function.RUNTIME_FUNCTION_REFS
     patches.wrap(AtomicFunction, "__init__", _made)
+    _searched = not atomic_function.RUNTIME_FUNCTION_REFS
