@@ -1,13 +1,17 @@
 """Each kind of `next:` line, run as printed. Hangs and the fuzzer test their own."""
 
+import ast
 import contextlib
 import io
 import json
 import os
+import shlex
 import shutil
 import signal
 import sys
 
+import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 from commands import (
@@ -16,6 +20,7 @@ from commands import (
     line_of,
     next_line,
     refusal,
+    report,
     run,
     script,
     swapped_calls,
@@ -180,3 +185,81 @@ def test_a_recording_of_the_first_release_has_no_flags(here):
     )
     advice = next_line(tfndbg("report", FIRST, cwd=here).stdout)
     assert "GatherV2, node GatherV2" in as_printed(advice, here)
+
+
+def test_from_a_nan_in_model_code_to_the_history_of_its_input(here):
+    text = """
+        step = tf.function(lambda x: tf.math.log(tf.cumsum(x, name="total")), jit_compile=True)
+        for x in (3.0, 2.0, 1.0, -1.0, -2.0):
+            print(step(tf.constant([x])), tf.exp(1000.0))
+    """
+    advice = _advice(here, text, "--allow", "Exp")
+    uncompiled = as_printed(advice, here)
+    assert "--no-xla" in advice and "NaN born in Log (call 4" in uncompiled
+    stopped = as_printed(next_line(uncompiled), here, status=1)
+    assert "NonFiniteError: NaN born in Log" in stopped
+    rows = as_printed(next_line(stopped), here).splitlines()[1:]
+    assert [(row.split()[1], row.split()[-1]) for row in rows] == [
+        ("total:0", mean) for mean in ("3", "2", "1", "-1")
+    ]
+
+
+def test_a_nan_from_behind_a_filter(here):
+    advice = _advice(here, "    print(tf.abs(tf.sqrt(-1.0)) + 1)", "--ops", "AddV2")
+    assert "NaN born in Sqrt" in as_printed(advice, here)
+
+
+def test_each_nan_in_a_rebuilt_kernel_leads_to_its_own_call(here):
+    text = """
+        print(tf.math.log([0.0]))
+        print(tf.math.log([-7.0]))
+    """
+    _advice(here, text, "--debug", "Log")
+    second = report(here / FIRST)["findings"][1]
+    shown = as_printed(second["next"], here)
+    assert "cwise_ops_common.h" in shown and "in0: float32[1] [-7]" in shown
+
+
+def test_allowing_a_note_leaves_the_rest_of_its_line(here):
+    text = """
+        import os
+        masked = lambda x: tf.where(x > 0, x * tf.math.log(x), 0.0) + tf.math.log(x + y)
+        for y in (1.0, 0.0):
+            print(tf.function(masked)(tf.zeros([1])))
+            if "BOTH" not in os.environ: break
+    """
+    advice = _advice(here, text).partition("if that is meant, add ")[2]
+    again = f"tfndbg run {advice} 'my job.py' {shlex.join(ARGUMENTS)}"
+    as_printed(again, here)
+    assert report(here / SECOND)["findings"] == []
+    assert "infinity born in Log" in as_printed(f"BOTH=1 {again}", here)
+
+
+def test_allowing_a_keras_note_leaves_the_rest_of_the_model():
+    def fit(x, **options):
+        keras.backend.clear_session()
+        keras.utils.set_random_seed(0)
+        layers = [keras.layers.Dense(n, dtype="mixed_float16") for n in (8, 1)]
+        model = keras.Sequential(layers)
+        scaled = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(), initial_scale=2.0**20)
+        model.compile(scaled, "mse", jit_compile=False)
+        with dbg.watch(**options) as watch:
+            model.fit(np.full([4, 4], x), np.ones([4, 1]), verbose=0)
+        return watch.findings()
+
+    [note] = fit(1.0)
+    allow = ast.literal_eval(note.next.partition("watch with allow=")[2])
+    assert len(fit(1.0, allow=allow)) == 0
+    # This overflows in another Cast, which has the same line.
+    first = fit(1e6, allow=allow)[0]
+    assert (first.severity, first.op, first.python) == ("error", note.op, note.python)
+
+
+@pytest.mark.parametrize("wrap", [tf.function, lambda step: step])
+def test_the_history_that_a_watch_in_python_is_told_of(wrap):
+    step = wrap(lambda x: tf.math.log(tf.cumsum(x)))
+    with dbg.watch("full") as watch:
+        for x in (3.0, -1.0):
+            step(tf.constant([x])).numpy()
+    history = eval(watch.findings()[0].next.partition(", with ")[2], {"run": watch})
+    assert [row.mean for row in history if row.op == "Cumsum"] == [3, -1]

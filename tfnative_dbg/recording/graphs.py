@@ -30,17 +30,28 @@ class SourceOp:
     calls: Mapping[str, str] = field(default_factory=dict)
 
 
+def _any_match(names: Sequence[str], pattern: str) -> bool:
+    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names if name)
+
+
 def matches(node: Node, source_op: SourceOp, patterns: Sequence[str]) -> bool:
-    """Whether any shell pattern matches the op, the node's name or its FILE:LINE."""
-    names = [source_op.op, node.ran_as, node.name, source_op.name]
+    """Whether any shell pattern matches the op, the node's name, FILE:LINE or NODE@FILE:LINE."""
+    places = []
     if source_op.python:
         parts = PurePath(source_op.python.file).parts
-        names += [f"{PurePath(*parts[i:])}:{source_op.python.line}" for i in range(len(parts))]
-    return any(
-        name == pattern or fnmatch.fnmatchcase(name, pattern)
-        for name in filter(None, names)
-        for pattern in patterns
-    )
+        places = [f"{PurePath(*parts[i:])}:{source_op.python.line}" for i in range(len(parts))]
+    names = [source_op.op, node.ran_as, node.name, source_op.name, *places]
+    for pattern in patterns:
+        name, _, place = pattern.partition("@")
+        is_there = _any_match([own_name(node, source_op)], name) and _any_match(places, place)
+        if is_there or _any_match(names, pattern):
+            return True
+    return False
+
+
+def own_name(node: Node, source_op: SourceOp) -> str:
+    """The node's name as it was traced. An eager op has none, and goes by its op."""
+    return source_op.name or (source_op.op if node.eager else node.name)
 
 
 def producer(input_name: str) -> str:

@@ -17,9 +17,10 @@ from typing import Any
 from tensorflow.python.eager import context
 
 from tfnative_dbg.environment import user_code
-from tfnative_dbg.errors import NonFiniteError, notice
+from tfnative_dbg.errors import Error, NonFiniteError, notice
 from tfnative_dbg.findings.nonfinite import bad_values
 from tfnative_dbg.findings.nonfinite.births import Judge, Rerun
+from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import Flow, read_flows
 from tfnative_dbg.recording.table import Row
@@ -152,6 +153,9 @@ class Observer:
 
         with self._lock:
             self._part.read_journal()
+            # Under `tfndbg run`, this has the command line that advice repeats.
+            with contextlib.suppress(Error):
+                self._metadata = metadata.read(self._part.folder.parent) | self._metadata
             errors = bad_values.errors([self._part], self._metadata)
             new = [finding for key, finding in errors.items() if key not in self._raised]
             self._raised.update(errors)

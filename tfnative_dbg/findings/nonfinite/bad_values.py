@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tfnative_dbg.findings import saved
-from tfnative_dbg.findings.finding import at_call, command_for, finding, tensors_of
+from tfnative_dbg.findings.finding import at_call, finding, tensors_of
 from tfnative_dbg.findings.model import Finding, PathHop, Severity
 from tfnative_dbg.findings.nonfinite.births import Birth, Cause, Judge
+from tfnative_dbg.findings.nonfinite.next_step import next_step
 from tfnative_dbg.recording.columns import call_columns
 from tfnative_dbg.recording.layout import FlowFlag, Source
 from tfnative_dbg.recording.metadata import Metadata
@@ -71,26 +72,6 @@ def _message(birth: Birth, reaches_nan: bool) -> str:
     return message + ("; nothing was computed from it" if birth.nan else "; it made no NaN")
 
 
-def _next_step(birth: Birth, options: Metadata) -> str:
-    line = birth.source_op.python
-    if not birth.is_error:
-        return f"if that is meant, add --allow {line or birth.source_op.op}"
-    if birth.hop.node.is_xla:
-        return command_for(options, "run", "--no-xla") or "watch again with xla=False"
-    if (birth.infinity or birth).device:
-        if options.get("level") == "full":
-            return "start the watch before that tensor is made"
-        return command_for(options, "run", "--watch", "full") or 'watch again at the level "full"'
-    if birth.cause is Cause.UNSEEN:
-        return "run it again without filters"
-    if (birth.infinity or birth).cause is Cause.FED:
-        return "check the data where it is made"
-    if birth.cause is not Cause.COMPUTED or birth.folded:
-        return "check the values that this line uses"
-    command = command_for(options, "gdb", "--break", birth.source_op.op)
-    return command or f"tfndbg gdb --break {birth.source_op.op} SCRIPT"
-
-
 def _path(part: ProcessRecording, birth: Birth) -> list[PathHop]:
     """From where the infinity entered to the first NaN, or to where the flow was last seen."""
     start, hops = birth.infinity or birth, birth.flow.hops
@@ -136,7 +117,7 @@ def _describe(births: list[tuple[ProcessRecording, Birth]], options: Metadata) -
         "nonfinite",
         severity,
         _message(birth, reaches_nan),
-        _next_step(birth, options),
+        "",
         at_call(part, Table(call_columns(part, hop.key))[0], hop.node, birth.source_op),
         tensors_of(part, hop.tensors, hop.node),
     )
@@ -153,9 +134,8 @@ def _describe(births: list[tuple[ProcessRecording, Birth]], options: Metadata) -
             each.hop.call for other, each in births if other is part and each.hop.node is hop.node
         ]
         found["saved"] = saved.saved_call(part, calls, node, found)
-        if birth.is_error and not birth.infinity and "command" in options and not hop.node.is_xla:
-            found["next"] = saved.next_step(part, found, options) or found["next"]
     return found | {
+        "next": next_step(births, found, options),
         "cause": birth.cause.value,
         "count": max(_count(births), 1),
         "path": _path(*followed),
