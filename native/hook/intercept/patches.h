@@ -42,7 +42,7 @@ class Patches {
 std::vector<std::string> PatchDevices(Patches& patches);  // in devices.cc
 void PatchFunctions(Patches& patches);                    // in functions.cc
 void PatchOperations(Patches& patches);                   // in operations.cc
-void PatchEagerCopies(Patches& patches);  // in eager_copies.cc
+void PatchEagerCopies(Patches& patches);                  // in eager_copies.cc
 void PatchProfiler(Patches& patches);                     // in origin.cc
 void PatchConstructors(Patches& patches);                 // in node_setup.cc
 void RedirectShapeFunctions();                            // in node_setup.cc

@@ -22,7 +22,8 @@ void DeferredGraphs::Store(const std::string& running, Journal& journal) {
     return start != std::string::npos && !std::isdigit(running[start + name.size()]);
   };
   for (const auto& graph : graphs_) {
-    if (graph->stored || std::none_of(graph->names.begin(), graph->names.end(), is_running)) continue;
+    if (graph->stored || std::none_of(graph->names.begin(), graph->names.end(), is_running))
+      continue;
     graph->stored = true;
     for (const Fields& fields : graph->details) {
       journal.AppendFields(RecordType::kDetail, 0, fields, Priority::kFailureContext);

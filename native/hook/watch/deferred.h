@@ -1,5 +1,5 @@
-// When the journal is nearly full, new nodes and graphs are kept in memory. Those at which a failure
-// happens are then stored in the room that was kept for it.
+// When the journal is nearly full, new nodes and graphs are kept in memory. Those at which a
+// failure happens are then stored in the room that was kept for it.
 #ifndef TFNDBG_NATIVE_HOOK_WATCH_DEFERRED_H_
 #define TFNDBG_NATIVE_HOOK_WATCH_DEFERRED_H_
 
@@ -25,7 +25,8 @@ struct DeferredGraph {
 class DeferredGraphs {
  public:
   void Add(const std::shared_ptr<DeferredGraph>& graph);
-  // Stores what describes the graph of this name. Allocates nothing, and waits for no lock for long.
+  // Stores what describes the graph of this name. Allocates nothing, and waits for no lock for
+  // long.
   void Store(const std::string& running, Journal& journal);
 
  private:

@@ -4,7 +4,15 @@ import functools
 import sys
 
 from tfnative_dbg.watch import _hooks, observer
-from tfnative_dbg.watch.python_hooks import autograph, datasets, gradients, graphs, imported, peers, steps
+from tfnative_dbg.watch.python_hooks import (
+    autograph,
+    datasets,
+    gradients,
+    graphs,
+    imported,
+    peers,
+    steps,
+)
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 _patches = Patches()
