@@ -12,7 +12,7 @@ from typing import Any
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
 import tensorflow as tf
-from workloads import WORKLOADS, Step
+from workloads import COMPILED, WORKLOADS, Step
 
 import tfnative_dbg as dbg
 
@@ -70,7 +70,9 @@ def _compare(
             # A new tf.function, since these tools change the graph that is traced under them.
             step = make_step()
             ratios = (_ratio(watcher, step, plain, count) for _ in range(_PEER_ROUNDS))
-            yield name, statistics.median(ratios)
+            # XLA cannot compile the ops that some of them add.
+            with contextlib.suppress(tf.errors.InvalidArgumentError):
+                yield name, statistics.median(ratios)
 
 
 if __name__ == "__main__":
@@ -79,7 +81,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
-    for title, make in WORKLOADS.items():
+    for title, make in (WORKLOADS | COMPILED).items():
         if arguments.only in title:
             ratios = _compare(make, arguments.rounds, not arguments.no_peers)
             print(

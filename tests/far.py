@@ -54,7 +54,8 @@ def environment():
 def load():
     """Adds the device to this process, in which TensorFlow must not have run anything yet.
 
-    With FAR_NO_IS_FINITE in the environment, it has no IsFinite or All kernel.
+    With FAR_NO_IS_FINITE in the environment, it has no IsFinite or All kernel. FAR_MEMORY_MB
+    sets the size of its memory.
     """
     from tensorflow.python.framework import load_library
 

@@ -114,7 +114,7 @@ def test_held_tensors_have_a_limit():
     assert counts.waits == 2
 
 
-def test_a_function_is_not_read_at_check():
+def test_a_filtered_function_is_not_read_at_check():
     far.load()
     function, x = tf.function(lambda x: tf.tanh(tf.sqrt(x))), tf.constant(VALUES)
     with dbg.watch(ops=["Sqrt", "Tanh"]) as watch, far.counted() as counts:
@@ -214,7 +214,7 @@ def test_a_value_from_an_unread_device_is_not_bad_data():
         tf.function(lambda x: on("CPU:0", tf.sin, on("FAR:0", roots, x))),
         in_a_variable,
     ):
-        with dbg.watch() as watch:
+        with dbg.watch(rerun=False) as watch:
             action(tf.constant(VALUES))
         [finding] = [each for each in errors(watch) if each.cause != "computed"]
         assert finding.cause == "unseen"

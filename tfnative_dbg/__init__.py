@@ -100,6 +100,7 @@ def watch(
     stream_values: str | Iterable[str] = (),
     watch_fn: Callable[[Any, Any], Any] | None = None,
     thread_name_filter: str | None = None,
+    rerun: bool = True,
 ) -> Run:
     """Starts recording every kernel call. The level is "check", or "full" if that is needed."""
     from tfnative_dbg.watch.options import Options, ops_that_run_for, servers, vlog_levels
@@ -125,6 +126,7 @@ def watch(
         stream_values=_listed(stream_values),
         thread_name_filter=thread_name_filter,
         selective=bool(watch_fn or thread_name_filter),
+        rerun=rerun,
     )
     return Run(None if out is None else Path(out), options, on_health, watch_fn)
 

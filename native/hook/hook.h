@@ -18,6 +18,8 @@ struct WatchOptions {
   std::string folder;
   Level level = Level::kCheck;
   size_t max_bytes = 0;
+  // The most bytes that are held of a step, for a rerun. Zero to hold none.
+  size_t largest_step = 0;
   std::vector<std::string> ops;    // empty for all
   std::vector<std::string> nodes;  // shell patterns; empty for all
   int64_t every = 1;

@@ -46,6 +46,7 @@ WatchOptions ToWatchOptions(const py::object& options) {
   watch.level = Level(options.attr("level").cast<int>());
   read("folder", watch.folder);
   read("max_bytes", watch.max_bytes);
+  read("largest_step", watch.largest_step);
   read("ops", watch.ops);
   read("nodes", watch.nodes);
   read("every", watch.every);

@@ -182,6 +182,7 @@ std::map<std::string, int64_t> SharedConstants() {
           CONSTANT(Unread::kNotNumbers),
           CONSTANT(Unread::kUnknownDtype),
           CONSTANT(Unread::kAcceleratorMemory),
+          CONSTANT(Unread::kInsideStep),
           CONSTANT(Unread::kUninitialized),
           CONSTANT(Unread::kOverwritten),
           CONSTANT(Source::kComputed),

@@ -147,6 +147,7 @@ enum Unread : uint8_t {
   kAcceleratorMemory = 4,
   kUninitialized = 8,
   kOverwritten = 16,  // an input whose buffer became an output
+  kInsideStep = 32,   // on a device, in a step whose results and variables were checked
 };
 
 constexpr int kStoredDims = 8;

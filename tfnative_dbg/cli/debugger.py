@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import glob
 import json
 import os
 from pathlib import Path
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instead.add_argument("--pid", type=int, help="attach to a running job")
     instead.add_argument("--core", type=Path, metavar="FILE", help="open a core")
     instead.add_argument(
-        "--replay", type=Path, metavar="DIR", help="run a recording's failed kernel"
+        "--replay", type=Path, metavar="DIR", help="run a recording's failed kernel or step"
     )
     add_kernels(parser)
     add_repeatable(
@@ -50,7 +51,13 @@ def _replay(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Ch
     kernels = replay.kernels(asked, [arguments.command, "--replay"]) if can_build else asked
     if not kernels.kernels and kernels.can_rebuild(replay.ran_as):
         kernels = replay.rebuilt(kernels)
-    if not stops and kernels.kernels:
+    if replay.is_step and not stops and not arguments.break_node:
+        # Other nodes of the step may have the same op.
+        if replay.finding["rerun"] and replay.finding["kernel"]:
+            arguments.break_node = glob.escape(replay.finding["node"] or "")
+        else:
+            arguments.break_nan = True
+    elif not stops and kernels.kernels:
         stops.append(replay.ran_as)
     elif not stops:
         notice(f"rebuilding {replay.ran_as} needs its source, so the stock kernel runs")

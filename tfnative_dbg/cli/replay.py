@@ -1,4 +1,4 @@
-"""Run the kernel that failed by itself, and write a script that does so."""
+"""Run the kernel or the step that failed by itself, and write a script that does so."""
 
 import argparse
 import os
@@ -8,12 +8,13 @@ from pathlib import Path
 from tfnative_dbg.kernels.arguments import add_kernels, choice
 from tfnative_dbg.launch.parent import make_plan
 from tfnative_dbg.launch.recorded import run_recorded
-from tfnative_dbg.watch.options import Options
+from tfnative_dbg.watch.options import LEVELS, Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--out", type=Path, metavar="DIR", help="where to record the replay")
+    parser.add_argument("--watch", choices=LEVELS, default="check", help="as for tfndbg run")
     add_kernels(parser)
 
 
@@ -23,7 +24,8 @@ def main(arguments: argparse.Namespace) -> int:
     replay = choose(arguments.folder)
     os.environ.update(replay.variables)
     # The script calls its kernel directly, so no optimiser can replace it.
-    plan = make_plan(replay.kernels(choice(arguments), ["replay"]), True, Options("check"))
+    options = Options(arguments.watch, rerun=False)
+    plan = make_plan(replay.kernels(choice(arguments), ["replay"]), True, options)
     return run_recorded(
         plan, replay.command, arguments.out, shown_as=[sys.executable, str(replay.script)]
     )

@@ -59,6 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     nans.add_argument("--stop-on-nan", action="store_true", help="raise an exception at a birth")
     add_repeatable(nans, "--allow", "OP|NODE|FILE:LINE", "a birth there is no fault")
     nans.add_argument("--no-xla", action="store_true", help="run compiled functions op by op")
+    nans.add_argument(
+        "--no-rerun", action="store_true", help="hold no compiled or device step, and rerun none"
+    )
     failures = parser.add_argument_group("crashes and hangs")
     add_repeatable(failures, "--keep-inputs", "NODE", "copy its inputs before it overwrites them")
     failures.add_argument(
@@ -99,6 +102,7 @@ def _options(arguments: argparse.Namespace) -> Options:
         thread_name_filter=arguments.thread_name_filter,
         watch_fn=arguments.watch_fn,
         selective=bool(arguments.watch_fn or arguments.thread_name_filter),
+        rerun=not arguments.no_rerun,
     )
 
 

@@ -69,8 +69,7 @@ def rebuilding_flags(part: ProcessRecording, node: Node, metadata: Metadata) -> 
 def _watch_flags(metadata: Metadata) -> Iterator[str]:
     if (level := metadata.get("level", "check")) != "check":
         yield f"--watch={level}"
-    if not metadata.get("xla", True):
-        yield "--no-xla"
+    yield from (f"--no-{name}" for name in ("xla", "rerun") if not metadata.get(name, True))
     yield from (f"--vlog={file}={level}" for file, level in metadata.get("vlog", {}).items())
     for name, default in _WATCH_OPTIONS.items():
         flag, value = f"--{name.replace('_', '-')}", metadata.get(name, default)

@@ -9,6 +9,8 @@ from tfnative_dbg.findings.nonfinite import bad_values
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Type, Unread
+from tfnative_dbg.recording.names import short_device
+from tfnative_dbg.recording.ops import Trait, has_trait
 from tfnative_dbg.recording.process import ProcessRecording
 
 _UNREAD_OUTPUTS = {
@@ -16,6 +18,7 @@ _UNREAD_OUTPUTS = {
     Unread.UNKNOWN_DTYPE: "tensors of a dtype that cannot be scanned, from",
     Unread.UNINITIALIZED: "outputs that may be uninitialized, from",
 }
+_RANDOM = Trait.STATELESS_RANDOM, Trait.STATEFUL_RANDOM
 _LEVELS = {"off": "every kernel: the watch was off", "record": "every tensor: the level was record"}
 
 
@@ -44,6 +47,9 @@ def _in_part(part: ProcessRecording) -> Iterator[str]:
     for node in nodes:
         if node.is_xla:
             yield f"inside XLA cluster {node.name}"
+    inside = (short_device(node.device) for node in nodes if node.unread & Unread.INSIDE_STEP)
+    if devices := some_of(inside):
+        yield f"inside the steps that ran on {devices}: only what left them was checked"
     for reason, text in _UNREAD_OUTPUTS.items():
         if ops := some_of(node.op for node in nodes if node.unread & reason):
             yield f"{text} {ops}"
@@ -101,6 +107,10 @@ def _of_watch(folder: Folder) -> list[str]:
     for part in folder.parts if level != "off" else ():
         spots += _in_part(part)
         spots += _of_stream(part) if folder.metadata.get("served") else ()
+    ops = (node.op for part in folder.parts for node in part.nodes.values())
+    random = (op for op in ops if any(has_trait(op, trait) for trait in _RANDOM))
+    if not folder.metadata.get("xla", True) and (drawn := some_of(random)):
+        spots.append(f"the job with XLA's random numbers: without XLA, {drawn} draws other ones")
     if places := some_of(bad_values.allowed(folder.parts, folder.metadata)):
         spots.append(f"the bad values of {places}, which the allow-list let pass")
     return spots

@@ -40,6 +40,7 @@ def at_node(part: ProcessRecording, node: Node, source_op: SourceOp | None = Non
         "kernel": {"class": node.kernel_class or None, "file": node.file or None},
         "attributes": node.attributes,
         "python": source_op.python,
+        "layer": source_op.layer,
         "gradient_of": source_op.gradient_of,
     }
 

@@ -6,6 +6,7 @@ To give findings a new key, add it to `Evidence`. It is then null or empty where
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
+from tfnative_dbg.recording.graphs import Layer
 from tfnative_dbg.recording.node import PythonLine
 
 Kind = Literal["nonfinite", "crash", "sanitizer", "hang", "error", "placement", "diff"]
@@ -146,6 +147,13 @@ class SavedCall(TypedDict):
     missing: list[MissingInput]
 
 
+class Rerun(TypedDict):
+    """What happened when the step was run again, op by op."""
+
+    reproduced: bool
+    only_compiled: bool
+
+
 class SanitizerReport(TypedDict):
     error: str
     facts: list[str]
@@ -179,6 +187,7 @@ class Evidence(TypedDict, total=False):
     worker: str | None
     kernel: Kernel | None
     python: PythonLine | None
+    layer: Layer | None
     sanitizer: SanitizerReport | None
     iteration: int | None
     gradient_of: str | None
@@ -188,6 +197,7 @@ class Evidence(TypedDict, total=False):
     kernels_to_nan: int | None
     attributes: dict[str, str] | None
     saved: SavedCall | None
+    rerun: Rerun | None
     signal: int | None
     collective: Collective | None
     stacks_not_read: str | None

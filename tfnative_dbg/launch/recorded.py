@@ -1,6 +1,7 @@
 """Runs a command with a recording, and reports on it."""
 
 import contextlib
+import os
 import shlex
 import signal
 import sys
@@ -68,11 +69,13 @@ def _finish(folder: Path, status: int, error_exitcode: int) -> int:
     from tfnative_dbg.recording.folder import Folder
     from tfnative_dbg.report.summary import summarize
     from tfnative_dbg.report.terminal import SHOWN_TENSORS, print_report
+    from tfnative_dbg.watch import step_reruns
 
     try:
         closing.close_run(folder, status)
         with _interruptible():
             sender_process.wait_for_all(folder)
+            step_reruns.finish(folder, os.getpid())
             print(file=sys.stderr)
             print_report(recording := Folder(folder), sys.stderr, SHOWN_TENSORS)
             if error_exitcode and summarize(recording)["outcome"] == "ok":

@@ -7,13 +7,17 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypedDict
 
 from tfnative_dbg.recording import grappler
 from tfnative_dbg.recording.node import Node, PythonLine, python_line
 from tfnative_dbg.recording.ops import Trait, has_trait
 
 _FUSED_DEPTH = 8
+
+
+# A Keras layer, loss, optimiser or metric, and the line that made it.
+Layer = TypedDict("Layer", {"name": str, "class": str, "python": PythonLine | None})
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class SourceOp:
     gradient_of: str | None = None
     inputs: Sequence[str] = ()
     calls: Mapping[str, str] = field(default_factory=dict)
+    layer: Layer | None = None
 
 
 def _any_match(names: Sequence[str], pattern: str) -> bool:
@@ -60,30 +65,40 @@ def producer(input_name: str) -> str:
 
 class Graphs:
     def __init__(self) -> None:
-        self.descriptions = 0
-        self._unparsed: list[str] = []
+        # As JSON. They are parsed when they are first needed.
+        self.texts: list[str] = []
+        self._parsed = 0
         self._graphs: dict[str, dict[str, SourceOp]] = {}
         self._traced_graphs: dict[str, list[str]] = {}
 
     def add(self, description: str) -> None:
-        self._unparsed.append(description)
-        self.descriptions += 1
+        self.texts.append(description)
+
+    @property
+    def descriptions(self) -> int:
+        return len(self.texts)
 
     def _parse(self) -> None:
-        for text in self._unparsed:
+        for text in self.texts[self._parsed :]:
             # A damaged description costs only its own lines.
             with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
                 self._parse_one(json.loads(text))
-        self._unparsed.clear()
+        self._parsed = len(self.texts)
 
     def _parse_one(self, description: Any) -> None:
         graph, nodes = description["name"], description["nodes"]
         lines: list[Any] = [*(python_line(*line) for line in description["lines"]), None]
+        layers: list[Layer] = [
+            {"name": name, "class": kind, "python": line and python_line(*line)}
+            for name, kind, line in description.get("layers", ())
+        ]
         self._traced_graphs.clear()
-        self._graphs.setdefault(graph, {}).update(
-            (name, SourceOp(op, name, graph, lines[line], device, gradient_of, inputs, calls))
-            for name, (op, inputs, device, line, gradient_of, calls, *_) in nodes.items()
-        )
+        ops = self._graphs.setdefault(graph, {})
+        for name, (op, inputs, device, line, gradient_of, calls, *rest) in nodes.items():
+            layer = layers[rest[0]] if layers and rest[0] >= 0 else None
+            ops[name] = SourceOp(
+                op, name, graph, lines[line], device, gradient_of, inputs, calls, layer
+            )
 
     def names(self) -> list[str]:
         self._parse()
@@ -103,7 +118,11 @@ class Graphs:
                 branch = None if "" in caller.calls else grappler.INLINED_SCOPE.match(rest)
                 callee = caller.calls.get(branch[1] if branch else "", "")
                 inner = self._inlined(callee, rest[branch.end() :] if branch else rest)
-                return inner and replace(inner, requested=inner.requested or caller.requested)
+                return inner and replace(
+                    inner,
+                    requested=inner.requested or caller.requested,
+                    layer=inner.layer or caller.layer,
+                )
         return None
 
     def named(self, running: str, name: str) -> SourceOp | None:

@@ -71,6 +71,7 @@ class Unread(enum.IntFlag):
     ACCELERATOR_MEMORY = 4
     UNINITIALIZED = 8
     OVERWRITTEN = 16
+    INSIDE_STEP = 32
 
 
 def _fields(kind: str, *names: str) -> list[tuple[Any, ...]]:

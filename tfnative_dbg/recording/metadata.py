@@ -58,6 +58,7 @@ class Metadata(TypedDict, total=False):
     keep_inputs: Sequence[str]
     stop_on_nan: bool
     xla: bool
+    rerun: bool
     hash: bool
     vlog: Mapping[str, int]
     watch_fn: str | None
@@ -72,6 +73,8 @@ class Metadata(TypedDict, total=False):
     keep_optimizers: bool
     hang_after: float | None
     exit_on_hang: bool
+    # The folder is removed when its watch is gone.
+    temporary: bool
     # A debug server made the recording.
     served: bool
     fuzz: FuzzFigures

@@ -56,7 +56,7 @@ class Trait(enum.Enum):
     # Reads numbers from text. Its float inputs are only defaults.
     PARSES = "DecodeCSV Parse*Example*"
 
-    READS_VARIABLES = "ReadVariable* _ReadVariable* ResourceGather*"
+    READS_VARIABLES = "ReadVariable* _ReadVariable* ResourceGather* _XlaCompile"
     WRITES_VARIABLES = """
         Assign* ResourceApply* ResourceSparseApply* ResourceScatter* ResourceStridedSliceAssign"""
     # Writes a variable without reading it.
@@ -93,6 +93,24 @@ class Trait(enum.Enum):
     # TensorFlow adds it to carry values in, out and between devices.
     PLUMBING = """
         _Arg _DeviceArg _Retval _DeviceRetval _Send _HostSend _Recv _HostRecv _EagerConst NoOp"""
+    # Its numbers depend only on its inputs, but XLA's differ from those of TensorFlow's kernel.
+    STATELESS_RANDOM = """
+        Stateless*Normal* StatelessMultinomial StatelessRandom* StatelessShuffle RngReadAndSkip
+        Stateful*Normal* StatefulUniform*"""
+    # Draws from a generator that is inside its kernel, or inside XLA.
+    STATEFUL_RANDOM = """
+        Multinomial ParameterizedTruncatedNormal Random* TruncatedNormal !*Dataset* !*Queue*"""
+    # Marked stateful, but in a saved step it touches only that step's tensors and variables.
+    KEEPS_TO_ITS_STEP = """
+        Assert Assign*VariableOp Case CheckNumerics* Collective* DisableCopyOnRead Empty If
+        IteratorGetNext* Multinomial Random* ReadVariableOp Resource*Apply* ResourceGather*
+        ResourceScatter* ResourceStridedSliceAssign RngReadAndSkip StatefulPartitionedCall
+        Stateful*Normal* StatefulUniform* *TruncatedNormal VarIsInitializedOp VariableShape While
+        Xla* !XlaCallModule !XlaCustomCall* !XlaHostCompute !XlaRecv* !XlaSend* !*Dataset*
+        !*Queue*"""
+    # The two kernels of a cluster that XLA made by itself.
+    COMPILES_CLUSTER = "_XlaCompile"
+    RUNS_CLUSTER = "_XlaRun"
     # Matched against a kernel's C++ class, since an XLA cluster runs under its function's name.
     # An XLA device compiles a single op on demand, and that is no cluster.
     XLA_KERNEL_CLASS = "*::Xla* !*XlaCompileOp* !*XlaCompileOnDemandOp* !*XlaAssignVariableOp*"

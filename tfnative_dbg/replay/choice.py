@@ -15,6 +15,7 @@ from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.kernels import sanitizers
 from tfnative_dbg.kernels.choice import Choice
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.saved_steps import is_step, needs_onednn
 from tfnative_dbg.report.summary import findings
 
 # These choose among the wheel's own code. Any other flag can name code for us to build or to run.
@@ -41,7 +42,12 @@ class Replay:
 
     @property
     def variables(self) -> dict[str, str]:
-        return {"TF_ENABLE_ONEDNN_OPTS": str(int(self.ran_as.startswith("_Mkl")))}
+        onednn = needs_onednn(self.saved) if self.is_step else self.ran_as.startswith("_Mkl")
+        return {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn))}
+
+    @property
+    def is_step(self) -> bool:
+        return is_step(self.saved)
 
     def _dtypes(self) -> list[str]:
         """The call's own dtypes if a default build would lack one of them, and otherwise none."""

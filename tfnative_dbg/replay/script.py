@@ -14,6 +14,9 @@ from tensorflow.python.framework import op_def_registry
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.saved import can_run_alone
+from tfnative_dbg.recording.saved_steps import is_step
+from tfnative_dbg.replay.step import Step
+from tfnative_dbg.replay.step_script import step_script
 
 _LARGEST_LITERAL = 64
 _START = """\
@@ -156,7 +159,10 @@ def _script(saved: Path, folder: Path, custom: CustomOp | None) -> str:
 def write_script(saved: Path, script: Path, custom: CustomOp | None = None) -> None:
     try:
         script.parent.mkdir(exist_ok=True)
-        text = _script(saved, script.parent, custom)
+        if is_step(saved):
+            text = step_script(Step.read(saved), script.parent)
+        else:
+            text = _script(saved, script.parent, custom)
         # An existing file may be a symlink, so replace it and do not write through it.
         script.unlink(missing_ok=True)
         script.write_text(text, "utf-8")

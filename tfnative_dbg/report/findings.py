@@ -52,6 +52,8 @@ def _path(finding: Finding) -> str:
 
 def _facts(finding: Finding) -> list[tuple[str, str]]:
     facts = [("path", _path(finding))] if len(finding["path"]) > 1 else []
+    if layer := finding["layer"]:
+        facts.append(("layer", f"{layer['name']} ({layer['class']})"))
     if finding["device"]:
         ran_as = "" if finding["ran_as"] == finding["op"] else f", run as {finding['ran_as']}"
         facts.append(("node", f"{finding['node']}{ran_as}, on {short_device(finding['device'])}"))
@@ -59,6 +61,8 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
         known := [*filter(None, [kernel["class"], kernel["file"]])]
     ):
         facts.append(("kernel", ", ".join(known).replace("tensorflow::", "")))
+    if (rerun := finding["rerun"]) and rerun["reproduced"]:
+        facts.append(("rerun", "found by running the saved step again, op by op on the CPU"))
     if sanitizer := finding["sanitizer"]:
         if sanitizer["facts"]:
             facts.append(("access", "; ".join(sanitizer["facts"])))
@@ -76,8 +80,10 @@ def headline(finding: Finding) -> str:
 
 def finding_lines(finding: Finding) -> list[Text]:
     serious = finding["severity"] == "error"
-    line = finding["python"]
-    source = [[Text(printable(place(line)), "bold"), line["text"] or ""]] if line else []
+    # An op in one of Keras's own layers has the line of `fit`, so the layer's line says more.
+    lines = finding["python"], finding["layer"] and finding["layer"]["python"]
+    texts = {place(line): line["text"] or "" for line in lines if line}
+    source = [[Text(printable(where), "bold"), text] for where, text in texts.items()]
     tensors = [_tensor_row("in", tensor) for tensor in finding["inputs"]]
     tensors += [_tensor_row("out", tensor) for tensor in finding["outputs"]]
     return [

@@ -8,7 +8,7 @@ from tfnative_dbg.findings.crash import sanitizer, signals
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.hang import stalls
 from tfnative_dbg.findings.model import Finding
-from tfnative_dbg.findings.nonfinite import bad_values
+from tfnative_dbg.findings.nonfinite import rerun_findings
 from tfnative_dbg.findings.swapped import RebuiltKernel
 from tfnative_dbg.recording import damage
 from tfnative_dbg.recording.folder import Folder
@@ -43,7 +43,7 @@ def _diagnoses(folder: Folder) -> list[Finding]:
     placed = read(placement.find)
     if all(found["severity"] != "error" for found in (*failures, *placed)):
         failures = [*read(ending.find), *failures]
-    births = read(lambda each: bad_values.find(each.parts, each.metadata))
+    births = read(lambda each: rerun_findings.find(each.parts, each.metadata))
     # A plain script error comes after other errors, since a NaN may have caused it.
     found = [*failures, *births, *placed]
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from tfnative_dbg.findings import doubts
 from tfnative_dbg.findings.model import Finding, Kind
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.layout import Unread
 from tfnative_dbg.report.fuzz import figures_text
 from tfnative_dbg.report.text import counted
 
@@ -37,6 +38,8 @@ def _extent(folder: Folder, findings: list[Finding], outcome: Outcome) -> str:
         return f"no NaN or infinity was born outside the allow-list in {calls}"
     if any(node.is_xla for node in nodes):
         return f"no NaN or infinity came out of {calls}, with the inside of XLA unseen"
+    if any(node.unread & Unread.INSIDE_STEP for node in nodes):
+        return f"no NaN or infinity came out of {calls}, with the inside of device steps unseen"
     return f"no NaN or infinity was born in {calls}"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfnative_dbg.recording import layout
 from tfnative_dbg.recording.files import committed_bytes
+from tfnative_dbg.recording.saved_steps import is_step
 from tfnative_dbg.stream import wire
 from tfnative_dbg.stream.wire import Piece
 
@@ -103,6 +104,9 @@ class Mirror:
         for file in range(wire.INPUT + 1, len(wire.FILES)):
             yield self._folder / wire.FILES[file], file, []
         for path in self._folder.glob("call-*/*.pb"):
+            # A step can be far larger than the size cap, and is rerun where the job ran.
+            if is_step(path.parent):
+                continue
             numbers = [
                 int(n) for name in (path.parent.name, path.stem) for n in name.split("-")[1:]
             ]

@@ -13,6 +13,7 @@ class HookOptions:
     folder: bytes
     level: int
     max_bytes: int
+    largest_step: int = 0
     ops: Sequence[str] = ()
     nodes: Sequence[str] = ()
     every: int = 1

@@ -18,13 +18,13 @@ from tensorflow.python.eager import context
 
 from tfnative_dbg.environment import user_code
 from tfnative_dbg.errors import Error, NonFiniteError, notice
-from tfnative_dbg.findings.nonfinite import bad_values
+from tfnative_dbg.findings.nonfinite import rerun_findings
 from tfnative_dbg.findings.nonfinite.births import Judge, Rerun
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import Flow, read_flows
 from tfnative_dbg.recording.table import Row
-from tfnative_dbg.watch import _hooks, reruns
+from tfnative_dbg.watch import _hooks, reruns, step_reruns
 from tfnative_dbg.watch.logs import Forwarder
 from tfnative_dbg.watch.options import Options
 from tfnative_dbg.watch.python_hooks import graphs
@@ -48,7 +48,7 @@ class Observer:
         self._deferred: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
         self._graphs_that_ran: set[str] = set()
         self._devices: set[str] = set()
-        self._notes = self._flows = 0
+        self._notes = self._flows = self._steps = 0
         self._raised: set[Any] = set()
         self._room_for_sources = options.max_mb * 1e6 * _SHARE_FOR_SOURCES
         observers.append(self)
@@ -76,6 +76,10 @@ class Observer:
             if self._notes < _MOST_NOTES:
                 self._notes += 1
                 self._store(kind, json.dumps(content))
+
+    def store(self, kind: str, content: Any) -> None:
+        with self._guarded():
+            self._store(kind, json.dumps(content))
 
     def keep_source(self, file: str) -> None:
         text = "".join(linecache.getlines(file))
@@ -125,7 +129,7 @@ class Observer:
             self._store("rerun", json.dumps({"start": flow.start, **found}))
 
     def catch_up(self) -> bool:
-        """Returns whether there are new flows."""
+        """Returns whether there are new flows or saved steps."""
         if self._forwarder:
             self._forwarder.forward()
         with self._guarded():
@@ -143,7 +147,8 @@ class Observer:
             for flow in {flow.start: flow for flow in flows}.values():
                 if flow.start not in judge.reruns:
                     self._rerun(flow, judge)
-            return bool(flows)
+            steps_before, self._steps = self._steps, len(self._part.details("step"))
+            return bool(flows) or self._steps > steps_before
         return False
 
     def stop_on_nan(self) -> None:
@@ -156,7 +161,9 @@ class Observer:
             # Under `tfndbg run`, this has the command line that advice repeats.
             with contextlib.suppress(Error):
                 self._metadata = metadata.read(self._part.folder.parent) | self._metadata
-            errors = bad_values.errors([self._part], self._metadata)
+            step_reruns.rerun_pending([self._part], self._metadata, ended=False)
+            found = rerun_findings.find([self._part], self._metadata)
+            errors = {rerun_findings.identity(f): f for f in found if f["severity"] == "error"}
             new = [finding for key, finding in errors.items() if key not in self._raised]
             self._raised.update(errors)
         if new:

@@ -41,6 +41,7 @@ class Options:
     watch_fn: str | None = None
     # Whether a watch_fn or a thread filter chooses what is watched.
     selective: bool = False
+    rerun: bool = True
 
     def __post_init__(self) -> None:
         if self.level not in (OFF, *LEVELS):

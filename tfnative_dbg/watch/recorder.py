@@ -21,6 +21,7 @@ from tfnative_dbg.kernels import sanitizers, swap
 from tfnative_dbg.kernels.loaded import LoadedLibrary
 from tfnative_dbg.recording import checksums, metadata
 from tfnative_dbg.recording.files import JOURNAL, RING
+from tfnative_dbg.recording.saved_steps import LIMIT_IN_CAPS
 from tfnative_dbg.stream import sender_process
 from tfnative_dbg.watch import hooks
 from tfnative_dbg.watch.hook_options import HookOptions
@@ -176,6 +177,7 @@ class ProcessRecorder:
             folder=os.fsencode(self.folder),
             level=LEVELS.index(options.level),
             max_bytes=int(options.max_mb * 1e6),
+            largest_step=int(options.max_mb * 1e6 * LIMIT_IN_CAPS) if options.rerun else 0,
             ops=options.ops,
             nodes=options.nodes,
             every=options.every,

@@ -27,7 +27,7 @@ def _run(op_type: str, inputs: list[Any], attrs: Sequence[Any], count: int = 1) 
     return [each if each.dtype == tf.variant else each.numpy() for each in outputs]
 
 
-def _badness(value: Any) -> int:
+def badness(value: Any) -> int:
     """2 for a NaN, 1 for an infinity, and 0 for neither or for what is unknown."""
     if value is None or tf.is_tensor(value) or np.asarray(value).dtype.name not in ELEMENTS:
         return 0
@@ -35,7 +35,7 @@ def _badness(value: Any) -> int:
     return 2 if counts.nan else int(counts.neg_inf + counts.pos_inf > 0)
 
 
-def _described(name: str, value: Any) -> Tensor:
+def described(name: str, value: Any) -> Tensor:
     if tf.is_tensor(value):
         return {"name": name, "dtype": value.dtype.name, "shape": list(value.shape), "health": None}
     array = np.asarray(value)
@@ -76,7 +76,7 @@ def birth_in_folded(op: Any) -> Rerun | None:
     values = _constant_values(op)
 
     def worst(tensors: Any) -> tuple[int, Any]:
-        ranked = ((_badness(values.get(tensor.name)), tensor) for tensor in tensors)
+        ranked = ((badness(values.get(tensor.name)), tensor) for tensor in tensors)
         return max(ranked, key=lambda pair: pair[0], default=(0, None))
 
     if not worst(op.outputs)[0]:
@@ -91,10 +91,10 @@ def birth_in_folded(op: Any) -> Rerun | None:
     return {
         "node": op.name,
         "inputs": [
-            _described(names[min(index, len(names) - 1)], values[tensor.name])
+            described(names[min(index, len(names) - 1)], values[tensor.name])
             for index, tensor in enumerate(op.inputs)
         ],
-        "outputs": [_described(str(t.value_index), values[t.name]) for t in op.outputs],
+        "outputs": [described(str(t.value_index), values[t.name]) for t in op.outputs],
     }
 
 
@@ -104,6 +104,6 @@ def birth_in_chain(op_types: Sequence[str], dtype: str, witness: float) -> int |
     value = np.array(witness, element.as_numpy_dtype)
     for index, op_type in enumerate(op_types):
         [value] = _run(op_type, [value], ("T", element.as_datatype_enum))
-        if _badness(value):
+        if badness(value):
             return index
     return None

@@ -13,7 +13,7 @@ from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.table import Table
 from tfnative_dbg.report.recording import Recording, folder_of
 from tfnative_dbg.stream import sender_process
-from tfnative_dbg.watch import hooks
+from tfnative_dbg.watch import hooks, step_reruns
 from tfnative_dbg.watch.feed import Feed
 from tfnative_dbg.watch.options import Options
 
@@ -34,7 +34,7 @@ class Run(Recording):
 
         super().__init__(folder_of(self, out, "tfndbg-run-"))
         self._owner = os.getpid()
-        metadata.create(self.path, options.as_metadata())
+        metadata.create(self.path, options.as_metadata() | {"temporary": out is None})
         try:
             self._writer = ProcessRecorder(self.path, options, None, watch_fn, only_asked)
         except Exception:
@@ -64,6 +64,12 @@ class Run(Recording):
                 self._writer.observer.catch_up()
         return super()._folder()
 
+    def findings(self) -> Table:
+        if self._running:
+            folder = self._folder()
+            step_reruns.rerun_pending(folder.parts, folder.metadata, ended=False)
+        return super().findings()
+
     def stop(self) -> None:
         """Ends the watch. Raises what `on_health` raised, if anything."""
         self._stop(None)
@@ -79,6 +85,7 @@ class Run(Recording):
         # Without our part, the folder may hold another run's recording by now.
         if self._writer.has_part:
             self._close()
+            step_reruns.finish(self.path)
         if self._writer.sender:
             sender_process.wait_for(self._writer.sender)
         if self._feed:

@@ -7,10 +7,15 @@
 #include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
+namespace tensorflow {
+class ImmediateExecutionOperation;
+}
+
 namespace tfndbg {
 
 namespace tf = ::tensorflow;
 
+class HeldStep;
 struct HeldVariable;
 
 // One run of one kernel.
@@ -28,6 +33,8 @@ struct Call {
   Origin origin = {};
   // For a call that is inspected after it is over, by input slot. See HeldCall.
   const std::vector<HeldVariable>* held_variables = nullptr;
+  // For a compiled kernel on the CPU. Watches share it.
+  std::shared_ptr<HeldStep> held;
 };
 
 // A copy that no kernel made. A null device is the CPU.
@@ -52,6 +59,9 @@ class RunningCall {
 bool AnyWatch();
 void BeginCall(Call& call);
 void EndCall(const Call& call);
+// Around the function that the thread's step calls. See DeviceSteps.
+void HoldStep(const tf::ImmediateExecutionOperation& function);
+void CheckStep();
 void FollowCopy(const TensorCopy& copy);
 bool MayBeBad(const tf::Tensor& tensor);
 

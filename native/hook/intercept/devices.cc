@@ -58,17 +58,20 @@ void ComputeAsync(ComputeAsyncFunction stock, tf::Device* device, tf::AsyncOpKer
   Begin(call);
   const Origin caller = CurrentOrigin();
   const RunningCall running(call);
-  auto finish = [call, caller, done = std::move(done)] {
+  auto finish = [call, caller, done = std::move(done)]() mutable {
     EndCall(call);
+    call.held = nullptr;
     // The executor carries on from here, on whichever thread the kernel finished.
     const Scoped<Origin> origin(CurrentOrigin(), caller);
     done();
   };
+  call.held = nullptr;
   if (device->device_type() == tf::DEVICE_CPU)
     return stock(device, kernel, context, std::move(finish));
-  stock(device, kernel, context, [finish = std::move(finish), own = std::this_thread::get_id()] {
-    std::this_thread::get_id() == own ? finish() : OffDeviceThread(finish);
-  });
+  stock(device, kernel, context,
+        [finish = std::move(finish), own = std::this_thread::get_id()]() mutable {
+          std::this_thread::get_id() == own ? finish() : OffDeviceThread(finish);
+        });
 }
 
 struct Entries {

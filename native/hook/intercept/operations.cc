@@ -1,11 +1,13 @@
 // Sees each eager op and function call on the Python thread that makes it, before it is placed,
 // and each tensor that Python reads.
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "native/abi/element.h"
 #include "native/hook/intercept/call.h"
 #include "native/hook/intercept/call_sites.h"
 #include "native/hook/intercept/eager_copies.h"
 #include "native/hook/intercept/patches.h"
+#include "tensorflow/c/eager/immediate_execution_context.h"
 #include "tensorflow/c/eager/immediate_execution_operation.h"
 #include "tensorflow/c/eager/immediate_execution_tensor_handle.h"
 
@@ -15,6 +17,12 @@ namespace {
 using Handles = absl::Span<tf::AbstractTensorHandle*>;
 
 absl::Status (*stock_execute)(tf::ImmediateExecutionOperation*, Handles, int*);
+
+bool HasAccelerators(tf::ImmediateExecutionContext& context) {
+  return absl::c_any_of(context.ListLocalTfDevices(), [](const tf::Device* device) {
+    return device->device_type() != tf::DEVICE_CPU;
+  });
+}
 
 absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* output_count) {
   if (!AnyWatch()) return stock_execute(op, outputs, output_count);
@@ -37,6 +45,8 @@ absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* 
 
   Origin& origin = CurrentOrigin();
   const bool outermost = origin.call_id == 0;
+  const bool is_step = is_function && outermost && origin.function;
+  if (is_step && HasAccelerators(*op->GetContext())) HoldStep(*op);
   absl::Status status;
   {
     const Scoped<Request> request(origin.request, {site, is_function ? nullptr : &operation,
@@ -45,6 +55,8 @@ absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* 
     const NewMirrors mirrors(inputs);
     status = stock_execute(op, outputs, output_count);
   }
+  // A step that fails may have written variables first.
+  if (is_step) CheckStep();
   if (!status.ok()) return status;
   if (!is_function && *output_count > 0) {
     operands.output = outputs[0];

@@ -7,6 +7,7 @@ namespace tfndbg {
 
 FlowRecord* FlowLog::Store(const Request& request, const Flow& flow, uint32_t fate) {
   if (flow.source == Source::kUnwritten) return nullptr;
+  if (fate == kLeft && !flow.first->unseen_device.empty()) on_unseen_left_(flow);
   const uint32_t flags = (flow.nan ? kHasNan : 0) | (flow.used ? kUsed : 0) | fate;
   const uint32_t nan_node = flow.nan ? flow.last->key.node : 0;
   const std::tuple kind(flow.first->key.node, flow.source, flow.slot, nan_node, flags,

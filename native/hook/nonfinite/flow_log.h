@@ -2,6 +2,7 @@
 #ifndef TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_LOG_H_
 #define TFNDBG_NATIVE_HOOK_NONFINITE_FLOW_LOG_H_
 
+#include <functional>
 #include <map>
 #include <tuple>
 
@@ -14,7 +15,11 @@ namespace tfndbg {
 // Not thread-safe.
 class FlowLog {
  public:
-  FlowLog(Journal& journal, DeferredGraphs& graphs) : journal_(journal), graphs_(graphs) {}
+  using Listener = std::function<void(const Flow&)>;
+
+  // The listener hears of each flow that leaves a call after it came unseen from a device.
+  FlowLog(Journal& journal, DeferredGraphs& graphs, Listener on_unseen_left)
+      : journal_(journal), graphs_(graphs), on_unseen_left_(std::move(on_unseen_left)) {}
 
   // `fate` is kLeft, kUnused or zero. The first flow of each kind is stored, and later ones only
   // raise its count. Returns the record, or null if there is none.
@@ -25,6 +30,7 @@ class FlowLog {
 
   Journal& journal_;
   DeferredGraphs& graphs_;
+  const Listener on_unseen_left_;
   // By first node, source, slot, node of the first NaN, flags, and unseen device.
   std::map<std::tuple<uint32_t, Source, int, uint32_t, uint32_t, std::string>, FlowRecord*> stored_;
 };

@@ -181,21 +181,24 @@ bool FlowTracker::IsPassedOn(const Call& call, const Node& node, const BadOutput
          (kind == Kind::kPasses && !node.traits.reads_variables);
 }
 
-void FlowTracker::After(const Call& call, Node& node, const CallKey& key,
-                        const std::vector<BadOutput>& outputs) {
-  if (absl::c_all_of(outputs, [&](auto& each) { return IsPassedOn(call, node, each); })) return;
+Provenance FlowTracker::After(const Call& call, Node& node, const CallKey& key,
+                              const std::vector<BadOutput>& outputs) {
+  if (absl::c_all_of(outputs, [&](auto& each) { return IsPassedOn(call, node, each); })) return {};
   const Kind kind = node.traits.kind;
   const Inputs inputs = kind == Kind::kConstant ? Inputs{} : DescribeInputs(call, node, key);
-  Follow(call, node, key, outputs, inputs);
-
-  const bool born = inputs.bad.empty() || (AnyNan(outputs) && !AnyNan(inputs.bad));
-  if (!born || !CanOverwriteInputs(kind)) return;
+  Provenance provenance = {!inputs.bad.empty()};
+  provenance.born_earlier = Follow(call, node, key, outputs, inputs);
+  provenance.born_here =
+      CanOverwriteInputs(kind) && (inputs.bad.empty() || (AnyNan(outputs) && !AnyNan(inputs.bad)));
+  if (!provenance.born_here) return provenance;
   tfndbg_at_birth(call.context);
-  if (!__atomic_exchange_n(&node.had_birth, true, __ATOMIC_RELAXED))
+  // A compiled kernel is saved as a step.
+  if (!node.traits.is_xla && !__atomic_exchange_n(&node.had_birth, true, __ATOMIC_RELAXED))
     saved_.SaveBirth(call, node, key);
+  return provenance;
 }
 
-void FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
+bool FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
                          const std::vector<BadOutput>& outputs, const Inputs& inputs) {
   const Kind kind = node.traits.kind;
   const Hop here = HopOf(node, key, inputs.records);
@@ -207,6 +210,10 @@ void FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
 
   std::lock_guard lock(mutex_);
   std::vector<Flow> flows = Inherit(call, here, inputs);
+  const bool born_earlier = absl::c_any_of(flows, [&](const Flow& flow) {
+    return (flow.source == Source::kComputed || !flow.first->unseen_device.empty()) &&
+           flow.first->key.call != key.call;
+  });
   const bool from_pipeline = kind == Kind::kArgument ? !call.request.site : node.traits.in_pipeline;
   if (!flows.empty()) {
     // A NaN that the kernel has dropped is not the cause of its infinities.
@@ -243,8 +250,10 @@ void FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
     }
     Put(output.buffer, std::move(buffer));
   }
-  if (!leaves) return;
-  for (const Flow& flow : flows) log_.Store(call.request, flow, kLeft);
+  if (leaves) {
+    for (const Flow& flow : flows) log_.Store(call.request, flow, kLeft);
+  }
+  return born_earlier;
 }
 
 void FlowTracker::AfterInputsOnly(const Call& call, const Node& node, const CallKey& key) {

@@ -19,20 +19,37 @@ struct BadOutput {
   TensorRecord record;
 };
 
+// Such a tensor of a kernel on a device, found when its step ended.
+struct UnseenExit {
+  BadOutput output;
+  const Node* node;
+  std::string device;
+};
+
+// Where a kernel's bad outputs came from.
+struct Provenance {
+  bool bad_inputs = false;
+  // It made the first bad value, or the first NaN.
+  bool born_here = false;
+  // Another kernel computed one of its bad inputs, which the program thus did not supply.
+  bool born_earlier = false;
+};
+
 // For a kernel whose inputs and outputs are finite, only Before runs.
 class FlowTracker {
  public:
   // With `filtered`, some kernels are not seen. A value then cannot be followed, so it is taken to
   // leave its call at once.
-  FlowTracker(Journal& journal, DeferredGraphs& graphs, SavedCalls& saved, bool filtered)
-      : log_(journal, graphs), saved_(saved), filtered_(filtered) {}
+  FlowTracker(Journal& journal, DeferredGraphs& graphs, SavedCalls& saved, bool filtered,
+              FlowLog::Listener on_unseen_left)
+      : log_(journal, graphs, std::move(on_unseen_left)), saved_(saved), filtered_(filtered) {}
 
   // Copies the inputs that the kernel may overwrite. Returns whether an input is bad.
   bool Before(const Call& call, const Node& node, bool first_call);
   // After a kernel with a bad input, and before the next two: its inputs count as used.
   void NoteUse(const Call& call, const Node& node);
-  void After(const Call& call, Node& node, const CallKey& key,
-             const std::vector<BadOutput>& outputs);
+  Provenance After(const Call& call, Node& node, const CallKey& key,
+                   const std::vector<BadOutput>& outputs);
   // For a kernel with a bad input and no bad output, and for a function's result.
   void AfterInputsOnly(const Call& call, const Node& node, const CallKey& key);
   // For a tensor that reaches Python with no kernel's help.
@@ -47,6 +64,8 @@ class FlowTracker {
   // Before a _Send whose input is bad, and after any _Recv.
   void NoteSent(const Call& call, const Node& node);
   void NoteReceived(const Call& call, const Node& node);
+  // Starts one flow for those that are not followed already, and returns them.
+  std::vector<UnseenExit> NoteExits(const Request& request, std::vector<UnseenExit> exits);
   // The buffer has been written, and what was known of it no longer holds.
   void Forget(BufferId id);
 
@@ -68,7 +87,8 @@ class FlowTracker {
 
   Inputs DescribeInputs(const Call& call, const Node& node, const CallKey& key);
   bool IsPassedOn(const Call& call, const Node& node, const BadOutput& output);
-  void Follow(const Call& call, const Node& node, const CallKey& key,
+  // Returns whether it continued the flow of an earlier birth.
+  bool Follow(const Call& call, const Node& node, const CallKey& key,
               const std::vector<BadOutput>& outputs, const Inputs& inputs);
 
   // The rest need the mutex. `here` is the hop of the current call.

@@ -1,4 +1,5 @@
 // How a bad value keeps its flows when its tensor is copied to or from a device.
+#include "absl/algorithm/container.h"
 #include "native/abi/element.h"
 #include "native/hook/nonfinite/propagation.h"
 
@@ -53,6 +54,33 @@ void FlowTracker::NoteReceived(const Call& call, const Node& node) {
   }
   lock.unlock();
   Forget(output.buffer());
+}
+
+std::vector<UnseenExit> FlowTracker::NoteExits(const Request& request,
+                                               std::vector<UnseenExit> exits) {
+  if (exits.empty()) return {};
+  std::lock_guard lock(mutex_);
+  const auto is_followed = [&](const UnseenExit& exit) {
+    return buffers_.Match(exit.output.buffer, exit.output.record.health, 0);
+  };
+  exits.erase(std::remove_if(exits.begin(), exits.end(), is_followed), exits.end());
+  if (exits.empty()) return {};
+
+  const auto has_nan = [](const UnseenExit& exit) { return HasNan(exit.output.record.health); };
+  const auto with_nan = absl::c_find_if(exits, has_nan);
+  const UnseenExit& first = with_nan == exits.end() ? exits[0] : *with_nan;
+  TensorRecord record = first.output.record;
+  // The step's result is the input of its last kernel.
+  if (record.role == Role::kInput) record.role = Role::kOutput;
+  const auto hop = std::make_shared<Hop>(Hop{nullptr, record.key,
+                                             std::make_shared<std::vector<TensorRecord>>(1, record),
+                                             first.node->deferred, first.device});
+  const Flow flow = {hop, hop, Source::kFed, 0, NAN, 0, has_nan(first), true};
+  log_.Store(request, flow);
+  log_.Store(request, flow, kLeft);
+  for (const UnseenExit& exit : exits)
+    Put(exit.output.buffer, {exit.output.record.health, 0, {flow}});
+  return exits;
 }
 
 void FlowTracker::Forget(BufferId id) {

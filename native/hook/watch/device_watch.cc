@@ -1,5 +1,6 @@
 // What a watch does with a kernel on a device other than the CPU. Each read of its tensors is a
 // wait, so at the level `check` they are read only to follow a bad value that is already known.
+// The others are left to PendingCalls if they are eager ops, and to DeviceSteps if not.
 #include "absl/algorithm/container.h"
 #include "native/hook/watch/watch.h"
 
@@ -38,12 +39,17 @@ bool Watch::ReadsDeviceNow(const Call& call, View& view, bool first_call, Writer
 
 void Watch::EndUnread(const Call& call, const View& view, const CallKey& key, Writer& writer) {
   const Node& node = *view.node;
-  uint64_t unread = kRead;
+  const bool is_checked = !view.pending && device_steps_.AddExits(call, *view.node, key);
+  const Unread skipped = is_checked ? kInsideStep : kAcceleratorMemory;
+  // A step's result that cannot be checked.
+  uint64_t unread = !is_checked && !node.eager && node.traits.kind == Kind::kResult && key.function
+                        ? KernelTensor(call, node, Role::kInput, 0).unread_so_far()
+                        : kRead;
   if (WritesOutputs(node)) {
     ForEachResult(call, node, [&](const KernelTensor& result) {
       unread |= result.unread_so_far();
       if (view.pending || !result.has_floats()) return;
-      unread |= kAcceleratorMemory;
+      unread |= skipped;
       flows_.Forget(result.buffer());
     });
   }
@@ -58,6 +64,10 @@ void Watch::NoteUnread(const Node& node, uint64_t unread) {
   if (!node.listed && unread & (kAcceleratorMemory | kUnknownDtype)) {
     __atomic_fetch_add(&journal_.header().unlisted_unread_calls, 1, __ATOMIC_RELAXED);
   }
+}
+
+void Watch::CheckStep(const CallKey& step, const Request& request) {
+  for (const Node* node : device_steps_.Close(step, request)) NoteUnread(*node, kAcceleratorMemory);
 }
 
 void Watch::SettleDevices(Writer& writer) {

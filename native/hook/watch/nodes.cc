@@ -13,6 +13,7 @@
 #include "native/abi/kernel_code.h"
 #include "native/hook/intercept/call_sites.h"
 #include "native/hook/intercept/functions.h"
+#include "native/hook/watch/tensors.h"
 
 namespace tfndbg {
 namespace {
@@ -57,6 +58,18 @@ std::vector<std::string> ArgumentNames(const tf::OpKernel& kernel) {
   return names;
 }
 
+// A compiled kernel has one long list of inputs, which says nothing of them.
+std::vector<std::string> CompiledArgumentNames(const Call& call) {
+  std::vector<std::string> names;
+  for (int slot = 0, arguments = 0; slot < call.kernel->num_inputs(); ++slot) {
+    const tf::ResourceHandle* handle = InputResource(call, slot);
+    // Var::MakeRefCountingHandleName adds a number to the variable's own name.
+    names.push_back(handle ? "variable " + handle->name().substr(0, handle->name().rfind('/'))
+                           : absl::StrCat("argument ", arguments++));
+  }
+  return names;
+}
+
 std::string JoinTypes(const tf::DataTypeVector& types) {
   return absl::StrJoin(types, "\n", [](std::string* out, tf::DataType type) {
     out->append(std::to_string(tf::BaseType(type)));
@@ -86,7 +99,7 @@ std::string Attributes(const tf::NodeDef& definition) {
   return absl::StrJoin(lines, "\n");
 }
 
-Fields Describe(const Call& call, const WatchOptions& options) {
+Fields Describe(const Call& call, const Traits& traits, const WatchOptions& options) {
   const tf::OpKernel& kernel = *call.kernel;
   Fields fields;
   fields.Add("name", kernel.name())
@@ -96,7 +109,8 @@ Fields Describe(const Call& call, const WatchOptions& options) {
       .Add("file", SourceFile(call, options))
       .Add("library", Library(*call.kernel))
       .Add("inputs", absl::StrJoin(kernel.def().input(), "\n"))
-      .Add("arguments", absl::StrJoin(ArgumentNames(kernel), "\n"))
+      .Add("arguments",
+           absl::StrJoin(traits.is_xla ? CompiledArgumentNames(call) : ArgumentNames(kernel), "\n"))
       .Add("input_dtypes", JoinTypes(kernel.input_types()))
       .Add("output_dtypes", JoinTypes(kernel.output_types()))
       .Add("merged_ops", MergedOps(kernel.def()))
@@ -235,7 +249,7 @@ Node* NodeTable::Intern(const Call& call) {
       absl::StrCat(kernel.type_string(), " ", node.selected, node.on_cpu, node.eager,
                    node.traits.is_xla, node.traits.first_unwritten_output);
 
-  Fields fields = Describe(call, options_);
+  Fields fields = Describe(call, node.traits, options_);
   if (!node.eager) fields.Add("graph", graph);
   if (node.eager) fields.Add("eager", "1");
   if (call.context->frame_iter().frame_id != 0) fields.Add("in_loop", "1");

@@ -23,6 +23,13 @@ void NameFunction(Watch& watch, const std::string& name, const CalledFunction& f
   watch.journal().AppendFields(RecordType::kFunction, function.id, Fields().Add("name", name));
 }
 
+CallKey OwnStep() {
+  CallKey key = {};
+  key.function = CurrentOrigin().function;
+  key.step = CurrentOrigin().step;
+  return key;
+}
+
 }  // namespace
 
 void NameFunctions(Watch& watch) {
@@ -54,7 +61,20 @@ bool EnterStep(const std::string& name, const std::string& graph, const Line* li
   return true;
 }
 
+void HoldStep(const tf::ImmediateExecutionOperation& function) {
+  ForEachWatch(OwnThreadState(), [&](int, Watch& watch, Watch::Writer&) {
+    watch.device_steps().Hold(OwnStep(), function);
+  });
+}
+
+void CheckStep() {
+  ForEachWatch(OwnThreadState(), [](int, Watch& watch, Watch::Writer&) {
+    watch.CheckStep(OwnStep(), CurrentOrigin().request);
+  });
+}
+
 void LeaveStep() {
+  CheckStep();
   ForEachWatch(OwnThreadState(), [](int, Watch&, Watch::Writer& writer) {
     InFlightSlots::End(std::exchange(writer.step, nullptr), CoarseNanoseconds());
   });

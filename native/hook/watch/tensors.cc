@@ -52,7 +52,36 @@ void Merge(Health& total, const Health& more) {
   }
 }
 
+TensorRecord RecordOf(const tf::Tensor& tensor, const CallKey& key, Role role, int slot) {
+  TensorRecord record = {0,
+                         key,
+                         static_cast<uint32_t>(slot),
+                         static_cast<uint8_t>(tensor.dtype()),
+                         static_cast<uint8_t>(tensor.dims()),
+                         role};
+  for (int i = 0; i < std::min<int>(record.rank, kStoredDims); ++i) {
+    record.dims[i] = tensor.dim_size(i);
+  }
+  return record;
+}
+
 }  // namespace
+
+TensorRecord DescribeOnHost(const tf::Tensor& tensor, const CallKey& key, Role role, int slot) {
+  TensorRecord record = RecordOf(tensor, key, role, slot);
+  const int64_t count = tensor.NumElements();
+  record.health = ScannerFor(count).scan(*ElementOf(tensor.dtype()), tensor.data(), count);
+  return record;
+}
+
+// A handle is in host memory on every device.
+const tf::ResourceHandle* InputResource(const Call& call, int slot) {
+  const tf::Tensor* input = call.context->params_->inputs[slot].tensor;
+  const bool is_handle = call.kernel->input_type(slot) == tf::DT_RESOURCE && input &&
+                         input->NumElements() == 1 &&
+                         TensorMemory(*call.device).Locate(*input, tf::HOST_MEMORY) == Place::kHost;
+  return is_handle ? static_cast<const tf::ResourceHandle*>(input->data()) : nullptr;
+}
 
 int SlotCount(const Call& call, const Node& node, Role role) {
   if (role == Role::kOutput) return call.context->num_outputs();
@@ -185,7 +214,9 @@ bool KernelTensor::WasOverwritten() const {
 
 std::string_view KernelTensor::bytes() const {
   Fetch();
-  return {contents_, has_contents_ ? tensor_->tensor_data().size() : 0};
+  // Tensor::tensor_data aborts on strings.
+  const size_t each = dtype() == tf::DT_STRING ? sizeof(tf::tstring) : tf::DataTypeSize(dtype());
+  return {contents_, has_contents_ ? tensor_->NumElements() * each : 0};
 }
 
 bool KernelTensor::AllFinite(int64_t start, int64_t count) const {
@@ -240,16 +271,8 @@ Health KernelTensor::Scan() const {
 }
 
 TensorRecord KernelTensor::Describe(const CallKey& key) const {
-  TensorRecord record = {0,
-                         key,
-                         static_cast<uint32_t>(slot_),
-                         static_cast<uint8_t>(tensor_->dtype()),
-                         static_cast<uint8_t>(tensor_->dims()),
-                         role_,
-                         unread()};
-  for (int i = 0; i < std::min<int>(record.rank, kStoredDims); ++i) {
-    record.dims[i] = tensor_->dim_size(i);
-  }
+  TensorRecord record = RecordOf(*tensor_, key, role_, slot_);
+  record.unread = unread();
   if (unread_ == kRead) record.health = Scan();
   return record;
 }

@@ -27,6 +27,10 @@ inline BufferId BufferOf(const tf::Var& variable) { return {&variable, 0}; }
 int SlotCount(const Call& call, const Node& node, Role role);
 // The size of an input, without reading or locking it. Zero for a ref, or a dtype of no fixed size.
 size_t InputBytes(const Call& call, int slot);
+// Null unless the input is the handle of one resource.
+const tf::ResourceHandle* InputResource(const Call& call, int slot);
+// For numbers in host memory.
+TensorRecord DescribeOnHost(const tf::Tensor& tensor, const CallKey& key, Role role, int slot);
 
 // An output of a kernel, a variable that it has written, or an input as the kernel found it. An
 // input that is a variable's handle stands for the variable. While it lives, it holds the lock of a

@@ -56,6 +56,9 @@ Traits TraitsOf(const tf::OpKernel& kernel, const std::string& class_name, const
   const auto has = [&](const char* trait) { return table.Has(kernel.type_string(), trait); };
   Traits traits = {};
   traits.is_xla = table.Has(class_name, "XLA_KERNEL_CLASS");
+  traits.compiles_cluster = has("COMPILES_CLUSTER");
+  traits.runs_cluster = has("RUNS_CLUSTER");
+  traits.gets_next = has("GETS_NEXT");
   traits.is_collective = has("COLLECTIVE");
   traits.in_pipeline = has("IN_PIPELINE");
   traits.writes_variables =

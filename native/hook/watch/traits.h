@@ -23,7 +23,10 @@ enum class Kind : uint8_t {
 struct Traits {
   Kind kind;
   bool is_xla, is_collective;
-  bool bounded;  // its outputs are finite if its inputs are
+  // The two halves of an automatic XLA cluster.
+  bool compiles_cluster, runs_cluster;
+  bool gets_next;  // takes an element from an iterator
+  bool bounded;    // its outputs are finite if its inputs are
   bool forwards_input;
   bool calls_function;
   bool in_pipeline;     // a dataset or an iterator

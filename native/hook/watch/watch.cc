@@ -29,7 +29,12 @@ Watch::Watch(WatchOptions options, uint32_t serial)
             options_.max_bytes - JournalBytes(options_.max_bytes) - kMetadataBytes, journal_),
       nodes_(journal_, options_),
       saved_(options_.folder, journal_),
-      flows_(journal_, deferred_graphs_, saved_, options_.filters_kernels()),
+      flows_(journal_, deferred_graphs_, saved_, options_.filters_kernels(),
+             [this](const Flow& flow) {
+               const CallKey& key = flow.first->key;
+               device_steps_.NoteBad(key, {{key.node, Role::kInput, 0, flow.nan}}, false);
+             }),
+      saved_steps_(options_.folder, journal_, options_.largest_step),
       copies_(journal_) {
   if (!options_.stream_folder.empty()) {
     stepper_ = std::make_shared<Stepper>(options_.stream_folder, journal_);
@@ -52,7 +57,7 @@ Watch::Writer* Watch::NewWriter() {
   return &writers_.emplace_back(ring_, journal_);
 }
 
-View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
+View Watch::Begin(Call& call, const CallKey& key, Writer& writer) {
   Node* node = nodes_.Resolve(call, writer.kernels);
   const int64_t step =
       call.origin.function ? call.origin.step : marked_step_.load(std::memory_order_relaxed);
@@ -81,6 +86,9 @@ View Watch::Begin(const Call& call, const CallKey& key, Writer& writer) {
   if (!node->listed) Count(journal_.header().unlisted_calls);
   if (first && node->keeps_inputs) saved_.SaveKept(call, *node, key);
   if (options_.level == Level::kRecord) return view;
+  if (node->traits.is_xla && node->on_cpu) {
+    if (auto held = saved_steps_.BeforeCompiled(call, *node); !call.held) call.held = held;
+  }
   view.unread = !node->on_cpu && !ReadsDeviceNow(call, view, first, writer);
   if (view.unread) return view;
   // A variable may have gone bad before the watch began.
@@ -101,6 +109,8 @@ void Watch::BeginStep(CallKey key, const CallSite* site, Writer& writer) {
     }
   }
   if (stepper_) stepper_->CountStep();
+  // A filter may leave out the kernels through which a step's values leave.
+  if (options_.level != Level::kRecord && !options_.filters_kernels()) device_steps_.Open(key);
   writer.step = writer.in_flight.BeginStep(key);
 }
 
@@ -122,6 +132,11 @@ bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
   }
   copies_.After(call, *view.node);
   if (view.node->received_from) flows_.NoteReceived(call, *view.node);
+  const Traits& traits = view.node->traits;
+  if (traits.gets_next || traits.indices_slot >= 0) {
+    device_steps_.NoteResourceUse(call, *view.node, key);
+  }
+  if (traits.compiles_cluster && view.node->on_cpu) saved_steps_.AfterCompiling(call, *view.node);
   if (view.unread) EndUnread(call, view, key, writer);
   const bool met =
       options_.level != Level::kRecord && !view.unread && Inspect(call, view, key, writer);
@@ -145,7 +160,11 @@ bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
   bool met = false;
   for (const Role role : {Role::kOutput, Role::kVariable}) {
     for (int slot = 0; slot < SlotCount(call, node, role); ++slot) {
-      met |= InspectOutput(KernelTensor(call, node, role, slot), view, key, writer, bad);
+      KernelTensor result(call, node, role, slot);
+      // XLA gives a variable that it writes a new buffer, as long as the old one is held.
+      const bool unchanged = role == Role::kVariable && result.exists() && call.held &&
+                             !node.traits.runs_cluster && call.held->Holds(slot, result.tensor());
+      if (!unchanged) met |= InspectOutput(std::move(result), view, key, writer, bad);
     }
   }
   if (!node.listed &&
@@ -155,11 +174,28 @@ bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
   if (view.suspect) flows_.NoteUse(call, node);
   if (!bad.empty()) {
     Count(node.record->nonfinite_calls);
-    flows_.After(call, *view.node, key, bad);
+    const Provenance provenance = flows_.After(call, *view.node, key, bad);
+    if (node.traits.is_xla && (provenance.born_here || !provenance.born_earlier)) {
+      SaveCompiled(call, node, key, bad, provenance.bad_inputs);
+    }
   } else if (view.suspect) {
     flows_.AfterInputsOnly(call, node, key);
   }
   return met;
+}
+
+void Watch::SaveCompiled(const Call& call, const Node& node, const CallKey& key,
+                         const std::vector<BadOutput>& outputs, bool bad_inputs) {
+  std::vector<BadExit> exits;
+  for (const auto& [buffer, record] : outputs) {
+    exits.push_back({node.id, record.role, record.slot, HasNan(record.health)});
+  }
+  node.deferred->Store(journal_, deferred_graphs_, Priority::kFailure);
+  if (node.on_cpu) {
+    saved_steps_.Save(call.held.get(), key, exits, bad_inputs, call.request);
+  } else {
+    device_steps_.NoteBad(key, exits, bad_inputs);
+  }
 }
 
 bool Watch::KeepsAll(const View& view) const {

@@ -9,6 +9,7 @@
 #include "native/hook/hook.h"
 #include "native/hook/intercept/call.h"
 #include "native/hook/nonfinite/propagation.h"
+#include "native/hook/rerun/device_steps.h"
 #include "native/hook/stepping/stepper.h"
 #include "native/hook/watch/copies.h"
 #include "native/hook/watch/in_flight.h"
@@ -42,12 +43,13 @@ class Watch {
   ~Watch();
 
   Writer* NewWriter();
-  View Begin(const Call& call, const CallKey& key, Writer& writer);
+  View Begin(Call& call, const CallKey& key, Writer& writer);
   void BeginStep(CallKey key, const CallSite* site, Writer& writer);
   // `key` has the call's own identity; this watch adds its node and its step. Returns whether the
   // stepper may want to stop.
   bool End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer);
-  // These two and their private helpers are in device_watch.cc.
+  // These three and their private helpers are in device_watch.cc.
+  void CheckStep(const CallKey& step, const Request& request);
   void SettleDevices(Writer& writer);
   void NoteCopy(const TensorCopy& copy, Writer& writer);
   // Completes a key, for a thread whose origin has this view. The view may be of an earlier watch.
@@ -76,6 +78,7 @@ class Watch {
   Journal& journal() { return journal_; }
   DeferredGraphs& deferred_graphs() { return deferred_graphs_; }
   FlowTracker& flows() { return flows_; }
+  DeviceSteps& device_steps() { return device_steps_; }
   Copies& copies() { return copies_; }
   Selections& selections() { return selections_; }
   // Null unless the watch streams.
@@ -85,8 +88,10 @@ class Watch {
   bool KeepsAll(const View& view) const;
   bool ReadsDeviceNow(const Call& call, View& view, bool first_call, Writer& writer);
   void EndUnread(const Call& call, const View& view, const CallKey& key, Writer& writer);
+  void SaveCompiled(const Call& call, const Node& node, const CallKey& key,
+                    const std::vector<BadOutput>& outputs, bool bad_inputs);
   void NoteUnread(const Node& node, uint64_t unread);
-  // Both return whether a tensor meets the stepper's order.
+  // Both return whether a tensor meets the stepper's stop condition.
   bool Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
   bool InspectOutput(KernelTensor&& output, const View& view, const CallKey& key, Writer& writer,
                      std::vector<BadOutput>& bad);
@@ -99,6 +104,8 @@ class Watch {
   NodeTable nodes_;
   SavedCalls saved_;
   FlowTracker flows_;
+  SavedSteps saved_steps_;
+  DeviceSteps device_steps_{flows_, saved_steps_};
   Copies copies_;
   PendingCalls pending_{journal_};
   Selections selections_;

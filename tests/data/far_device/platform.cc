@@ -72,8 +72,9 @@ void FillMemory(SP_StreamExecutor& e) {
   e.host_memory_deallocate = [](auto, void* memory) { free(memory); };
   e.get_allocator_stats = [](auto...) -> TF_Bool { return false; };
   e.device_memory_usage = [](auto device, int64_t* free, int64_t* total) -> TF_Bool {
-    *total = kDeviceBytes;
-    *free = kDeviceBytes - DeviceOf(device).allocated;
+    const char* megabytes = getenv("FAR_MEMORY_MB");
+    *total = megabytes ? atol(megabytes) << 20 : kDeviceBytes;
+    *free = *total - DeviceOf(device).allocated;
     return true;
   };
   e.memset = [](auto, SP_Stream stream, auto* to, uint8_t byte, uint64_t n, auto) {

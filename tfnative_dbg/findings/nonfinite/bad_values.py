@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tfnative_dbg.findings import saved
 from tfnative_dbg.findings.finding import at_call, finding, tensors_of
-from tfnative_dbg.findings.model import Finding, PathHop, Severity
+from tfnative_dbg.findings.model import Finding, PathHop, Severity, Tensor
 from tfnative_dbg.findings.nonfinite.births import Birth, Cause, Judge
 from tfnative_dbg.findings.nonfinite.next_step import next_step
 from tfnative_dbg.recording.columns import call_columns
@@ -24,6 +25,7 @@ _ORIGINS = {
     Cause.UNSEEN: "came from outside what the filters let through",
     Cause.ALLOWED: "the allow-list let pass",
 }
+_MOST_AT_BOUNDARY = 4
 _Key = tuple[object, ...]
 
 
@@ -104,6 +106,18 @@ def _time(part: ProcessRecording, birth: Birth) -> int:
     return int(birth.hop.key["time_ns"][0]) + part.clock_offset
 
 
+def _at_boundary(tensors: list[Tensor]) -> list[Tensor]:
+    """Of a compiled kernel's many tensors, the first bad ones, and then its arguments."""
+
+    def is_bad(tensor: Tensor) -> bool:
+        health = tensor["health"]
+        return bool(health and health["nan"] + health["neg_inf"] + health["pos_inf"])
+
+    arguments = [each for each in tensors if each["health"] and each["name"].startswith("argument")]
+    rest = [each for each in arguments if not is_bad(each)]
+    return [*filter(is_bad, tensors), *rest][:_MOST_AT_BOUNDARY]
+
+
 def _describe(births: list[tuple[ProcessRecording, Birth]], options: Metadata) -> Finding:
     """`births` all have the same place in the program. The first is the one to show."""
     part, birth = births[0]
@@ -128,6 +142,11 @@ def _describe(births: list[tuple[ProcessRecording, Birth]], options: Metadata) -
             "kernel": {"class": None, "file": None},
         }
         found |= {"inputs": birth.folded["inputs"], "outputs": birth.folded["outputs"]}
+    elif hop.node.is_xla:
+        found |= {
+            "inputs": _at_boundary(found["inputs"]),
+            "outputs": _at_boundary(found["outputs"]),
+        }
     elif birth.cause is Cause.COMPUTED:
         node = int(hop.key["node"][0])
         calls = [
@@ -198,14 +217,26 @@ def allowed(parts: Sequence[ProcessRecording], options: Metadata) -> list[str]:
     return [f"{op} at {where}" for cause, op, where, _ in groups if cause is Cause.ALLOWED]
 
 
-def errors(parts: Sequence[ProcessRecording], options: Metadata) -> dict[_Key, Finding]:
-    return {
-        key: _describe(births, options)
+class Group(NamedTuple):
+    """The births at one place in the program."""
+
+    finding: Finding
+    # Of those that are errors and were not seen being made: the kernels at which they came to
+    # light, by part and node id.
+    starts: set[tuple[str, int]]
+
+
+def groups(parts: Sequence[ProcessRecording], options: Metadata) -> list[Group]:
+    return [
+        Group(
+            _describe(births, options),
+            {
+                (part.name, int(hop.key["node"][0]))
+                for part, birth in births
+                for hop in (birth.flow.first, birth.hop)
+                if birth.is_error and (hop.node.is_xla or birth.flow.unseen_device)
+            },
+        )
         for key, births in _grouped(parts, options).items()
-        if key[0] is not Cause.ALLOWED and births[0][1].is_error
-    }
-
-
-def find(parts: Sequence[ProcessRecording], options: Metadata) -> list[Finding]:
-    groups = _grouped(parts, options).items()
-    return [_describe(births, options) for key, births in groups if key[0] is not Cause.ALLOWED]
+        if key[0] is not Cause.ALLOWED
+    ]

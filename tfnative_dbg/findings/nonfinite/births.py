@@ -54,7 +54,7 @@ class Birth:
     @property
     def is_error(self) -> bool:
         flags = self.flow.flags
-        if self.cause is Cause.COMPUTED:
+        if self.cause is Cause.COMPUTED or self.device:
             return FlowFlag.LEFT in flags
         # Data may use NaNs for missing values, as long as nothing is computed from them.
         return self.nan and FlowFlag.LEFT in flags and FlowFlag.USED in flags
@@ -84,7 +84,9 @@ class Judge:
         )
         self._nodes = {(node.graph, node.name): node for node in part.nodes.values()}
         self._unread_devices = {
-            node.device for node in part.nodes.values() if node.unread & Unread.ACCELERATOR_MEMORY
+            node.device
+            for node in part.nodes.values()
+            if node.unread & (Unread.ACCELERATOR_MEMORY | Unread.INSIDE_STEP)
         }
         self.reruns: dict[str, Rerun] = {rerun["start"]: rerun for rerun in part.details("rerun")}
 
@@ -166,7 +168,10 @@ class Judge:
         """None for an infinity that the program supplies and that yields no NaN."""
         start = self._from_device(self._start(flow))
         if self._allows(start):
-            start = replace(start, cause=Cause.ALLOWED)
+            start = replace(start, cause=Cause.ALLOWED, device=None)
+        elif start.device and FlowFlag.LEFT in flow.flags and FlowFlag.HAS_NAN not in flow.flags:
+            # Only a rerun can tell an overflow on the device from a mask.
+            return start
         elif not start.nan and _is_supplied(start):
             start = replace(start, cause=Cause.CONSTANT)
         if start.nan or start.cause is Cause.COMPUTED:

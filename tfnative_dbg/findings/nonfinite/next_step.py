@@ -88,6 +88,8 @@ def next_step(
     node = birth.hop.node
     if not birth.is_error:
         return _allowing(births, options)
+    if (node.is_xla or birth.device) and not options.get("rerun", True):
+        return advice.command_for(options | {"rerun": True}, "run") or "watch with rerun=True"
     if node.is_xla and not options.get("xla", True):
         return "take jit_compile=True off its function, or switch off automatic clustering"
     if node.is_xla:

@@ -1,5 +1,6 @@
 """Links the ops of a gradient to the forward op that they are the gradient of."""
 
+import contextlib
 import functools
 import re
 from collections import defaultdict
@@ -15,7 +16,8 @@ from tfnative_dbg.watch import _hooks
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 # How tf.gradients names what it makes. It also differentiates functions, loops and branches.
-_NAMED_AFTER = re.compile(r"(?:^|/)gradients(?:_\d+)?/(.+)_grad(?:_\d+)?/")
+# These scopes nest, and the lookahead finds each of them.
+_NAMED_AFTER = re.compile(r"(?:^|/)(?=gradients(?:_\d+)?/(.+)_grad(?:_\d+)?/)")
 _TAPE_SCOPE = "gradient_tape/"
 _SEARCH_DEPTH = 12
 
@@ -77,12 +79,10 @@ def _forward_graphs(graph: Any) -> Iterator[Any]:
 
 
 def _by_name(op: Any) -> Any:
-    named = _NAMED_AFTER.search(op.name)
-    for graph in _forward_graphs(op.graph) if named else ():
-        try:
-            return graph.get_operation_by_name(named[1] if named else "")
-        except KeyError:
-            continue
+    for name in _NAMED_AFTER.findall(op.name):
+        for graph in _forward_graphs(op.graph):
+            with contextlib.suppress(KeyError):
+                return graph.get_operation_by_name(name)
     return None
 
 

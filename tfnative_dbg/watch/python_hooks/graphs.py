@@ -14,7 +14,7 @@ from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicF
 from tfnative_dbg.environment import user_code
 from tfnative_dbg.environment.user_code import Line
 from tfnative_dbg.recording.grappler import is_made_from
-from tfnative_dbg.watch.python_hooks import gradients
+from tfnative_dbg.watch.python_hooks import gradients, layers
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 # The attributes that name functions, by the scope that their nodes get once they are inlined.
@@ -59,6 +59,12 @@ def source_of(op: Any) -> tuple[Line | None, str | None]:
     return user_code.innermost(frames[index] for index in range(len(frames) - 1, -1, -1)), None
 
 
+def _layer(op: Any) -> layers.Layer | None:
+    """A gradient belongs to the layer of its forward op."""
+    forward = gradients.forward_op(op)
+    return _layer(forward) if forward else layers.layer_of(op)
+
+
 def _called(op: Any) -> dict[str, str]:
     kind = op.type.removeprefix("Stateless").removeprefix("Stateful")
     if kind == "Case":
@@ -73,14 +79,17 @@ def describe(name: str, graph: Any) -> list[str]:
     known = notes(graph)
     if graph.num_operations() > known.described_ops:
         numbered: dict[Line | None, int] = {None: -1}
+        owners: dict[layers.Layer | None, int] = {None: -1}
         nodes = {}
         for op in graph.get_operations()[known.described_ops :]:
             line, gradient_of = source_of(op)
             number = numbered.setdefault(line, len(numbered) - 1)
             inputs = [tensor.op.name for tensor in op.inputs]
-            nodes[op.name] = op.type, inputs, op.device, number, gradient_of, _called(op)
+            owner = owners.setdefault(_layer(op), len(owners) - 1)
+            nodes[op.name] = op.type, inputs, op.device, number, gradient_of, _called(op), owner
         known.described_ops += len(nodes)
-        known.pieces.append(json.dumps({"lines": list(numbered)[1:], "nodes": nodes}))
+        piece = {"lines": list(numbered)[1:], "layers": list(owners)[1:], "nodes": nodes}
+        known.pieces.append(json.dumps(piece))
     return [f'{{"name": {json.dumps(name)}, {piece[1:]}' for piece in known.pieces]
 
 

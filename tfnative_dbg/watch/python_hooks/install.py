@@ -10,6 +10,7 @@ from tfnative_dbg.watch.python_hooks import (
     gradients,
     graphs,
     imported,
+    layers,
     peers,
     steps,
 )
@@ -40,5 +41,5 @@ def hold(patches: Patches) -> None:
     global _users
     patches.callback(_release)
     if (_users := _users + 1) == 1:
-        for module in (graphs, gradients, imported, steps, peers, datasets):
+        for module in (graphs, gradients, imported, layers, steps, peers, datasets):
             module.install(_patches)
