@@ -3,8 +3,9 @@
 import signal
 
 from tfnative_dbg.environment.processes import is_alive
+from tfnative_dbg.findings.advice import gdb_command
 from tfnative_dbg.findings.context import lead_up, pending
-from tfnative_dbg.findings.finding import at_key, finding, gdb_command
+from tfnative_dbg.findings.finding import at_key, finding
 from tfnative_dbg.findings.hang import cluster
 from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording.folder import Folder

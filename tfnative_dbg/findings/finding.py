@@ -3,8 +3,6 @@
 import math
 from typing import cast, get_origin
 
-from tfnative_dbg.findings.advice import command_for as command_for
-from tfnative_dbg.findings.advice import gdb_command as gdb_command
 from tfnative_dbg.findings.model import Evidence, Finding, Health, Kind, Severity, Tensor
 from tfnative_dbg.recording.columns import call_columns, health_table
 from tfnative_dbg.recording.graphs import SourceOp

@@ -30,8 +30,8 @@ def launched_swap() -> "Swap | None":
 
 
 def _carry_out(plan: dict[str, Any]) -> None:
-    from tfnative_dbg.builder.library import open_library
-    from tfnative_dbg.builder.stamp import stamp
+    from tfnative_dbg.builder.library import open_library, read_manifest
+    from tfnative_dbg.builder.stamp import hooks_interface, stamp
 
     if plan["stamp"] != stamp():
         notice(f"process {os.getpid()} has another Python or TensorFlow, and is left alone")
@@ -47,7 +47,12 @@ def _carry_out(plan: dict[str, Any]) -> None:
         libraries = [open_library(Path(path), asked) for path, asked in plan["libraries"]]
         _launched.append(swap_in(libraries, plan["keep_optimizers"]))
     if plan["hooks"]:
-        hooks.load(Path(plan["hooks"]))
+        # A file that --launch-json wrote may name the module of an earlier release.
+        module = Path(plan["hooks"])
+        is_ours = (
+            module.exists() and read_manifest(module).get("hooks_interface") == hooks_interface()
+        )
+        hooks.load(module if is_ours else None)
     if plan["recording"]:
         options = Options(**plan["options"])
         atexit.register(ProcessRecorder(Path(plan["recording"]), options, plan["launcher"]).stop)

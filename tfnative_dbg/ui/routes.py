@@ -7,7 +7,7 @@ from typing import Any
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings import blind_spots
-from tfnative_dbg.findings.finding import command_for, gdb_command
+from tfnative_dbg.findings.advice import command_for, gdb_command
 from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording import damage, metadata
 from tfnative_dbg.recording.in_flight import in_flight

@@ -11,9 +11,10 @@ import numpy as np
 
 from tfnative_dbg.environment import user_code
 from tfnative_dbg.findings import saved
+from tfnative_dbg.findings.advice import gdb_command
 from tfnative_dbg.findings.context import lead_up, pending
 from tfnative_dbg.findings.crash.native_stack import demangled, native_stack
-from tfnative_dbg.findings.finding import at_key, finding, gdb_command, tensors_of
+from tfnative_dbg.findings.finding import at_key, finding, tensors_of
 from tfnative_dbg.findings.model import Evidence, Finding, LogMessage
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.in_flight import in_flight

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfnative_dbg.environment.processes import is_alive
+from tfnative_dbg.findings.advice import command_for
 from tfnative_dbg.findings.context import lead_up, pending
-from tfnative_dbg.findings.finding import at_key, command_for, finding
+from tfnative_dbg.findings.finding import at_key, finding
 from tfnative_dbg.findings.hang import activity, cluster, kernels, loops, pipelines
 from tfnative_dbg.findings.hang.python_waits import own_line, waits_for_others
 from tfnative_dbg.findings.hang.sample import Progress, Sample, Stall
