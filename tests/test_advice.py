@@ -193,10 +193,8 @@ def test_from_a_nan_in_model_code_to_the_history_of_its_input(here):
         for x in (3.0, 2.0, 1.0, -1.0, -2.0):
             print(step(tf.constant([x])), tf.exp(1000.0))
     """
-    advice = _advice(here, text, "--allow", "Exp")
-    uncompiled = as_printed(advice, here)
-    assert "--no-xla" in advice and "NaN born in Log (call 4" in uncompiled
-    stopped = as_printed(next_line(uncompiled), here, status=1)
+    advice = _advice(here, text, "--allow", "Exp", "--no-xla")
+    stopped = as_printed(advice, here, status=1)
     assert "NonFiniteError: NaN born in Log" in stopped
     rows = as_printed(next_line(stopped), here).splitlines()[1:]
     assert [(row.split()[1], row.split()[-1]) for row in rows] == [

@@ -335,11 +335,11 @@ def test_a_gradient_points_at_the_forward_line(make, traced_before):
 
 def test_xla_keeps_compiling_unless_asked():
     compiled = tf.function(entropy, jit_compile=True)
-    with dbg.watch() as boundary:
+    with dbg.watch(rerun=False) as boundary:
         compiled(ZERO_AND_ONE)  # call
     with dbg.watch(xla=False) as inside:
         compiled(ZERO_AND_ONE)
-    with dbg.watch() as after:
+    with dbg.watch(rerun=False) as after:
         compiled(ZERO_AND_ONE)
     for watch in (boundary, after):
         assert "XLA cluster, whose inside was not seen" in errors(watch)[0].message
@@ -349,7 +349,7 @@ def test_xla_keeps_compiling_unless_asked():
 
 def test_xla_writes_a_variable():
     weight = tf.Variable([0.0])
-    with dbg.watch() as watch:
+    with dbg.watch(rerun=False) as watch:
         tf.function(lambda: [weight.assign(1.0 / weight), None][1], jit_compile=True)()
     assert errors(watch)[0].outputs[0]["health"]["pos_inf"] == 1
 

@@ -167,7 +167,9 @@ def test_a_job_outlives_its_recording(harm, tmp_path):
     said = (tmp_path / "said").read_text()
     assert (said.count("tfndbg: "), said.count("runs on")) == (1, 1), said
     if harm != "folder deleted":
-        assert summarize(Folder(tmp_path / "out"))["outcome"] == "unknown"
+        # The allow-list is in the metadata.
+        expected = "nonfinite" if harm == "metadata truncated" else "unknown"
+        assert summarize(Folder(tmp_path / "out"))["outcome"] == expected
 
 
 @pytest.mark.parametrize("first", ["import tensorflow", ""], ids=["watched", "before the import"])

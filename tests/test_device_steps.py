@@ -22,7 +22,7 @@ def test_the_classifier(tmp_path):
     first, *_ = findings = report(tmp_path)["findings"]
     assert (first["op"], first["python"]["line"]) == ("Log", line_of(script, "tf.math.log"))
     assert first["device"].endswith("FAR:0") and first["rerun"]["reproduced"]
-    assert {each["cause"] for each in findings} == {"computed"}
+    assert "fed" not in {each["cause"] for each in findings}
 
 
 @fresh

@@ -88,7 +88,9 @@ def test_ctrl_c_and_then_two_builds_at_once():
     command = _new_build()
     with _started(command) as interrupted:
         os.killpg(interrupted.pid, signal.SIGINT)
-        assert interrupted.stderr.read() == "tfndbg: interrupted\n"
+        # Python writes a line again if the signal comes while it is flushing that line.
+        said = [line for line in interrupted.stderr if "building Rank" not in line]
+        assert said == ["tfndbg: interrupted\n"]
         assert interrupted.wait() == 130
 
     with _started(command) as first:

@@ -100,8 +100,9 @@ def test_a_cut_loses_only_the_record_that_it_goes_through(stored, tmp_path):
 def test_a_record_of_a_later_type_is_skipped(stored, tmp_path):
     table = _copy(stored, tmp_path) / "table.bin"
     data = table.read_bytes()
+    before = summarize(Folder(tmp_path))
     table.write_bytes(data[:256] + struct.pack("<IHH16s", 24, 31, 0xC0DE, b"later") + data[256:])
-    assert summarize(Folder(tmp_path)) == summarize(Folder(stored))
+    assert summarize(Folder(tmp_path)) == before
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -176,7 +176,9 @@ def test_a_finished_recording_opens_on_its_finding(browser, board):
         expect(tab(".node", "first NaN")).to_contain_text("Mul")
         expect(tab(".edge.carries")).to_have_text("inf")
         expect(tab("html")).to_have_css("color-scheme", "dark")
-        expect(tab("aside .copy")).to_contain_text("tfndbg gdb --break Log")
+        expect(tab("aside .copy")).to_contain_text(
+            re.compile("tfndbg gdb --debug=Log .*--break Log")
+        )
         expect(tab("aside dl")).to_contain_text("UnaryOp")
         pill = tab("aside .pill").last
         expect(pill).to_have_attribute("title", re.compile(r"-inf.*\nmean -.*standard deviation"))

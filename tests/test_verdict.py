@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 
-import numpy as np
+import far
 import pytest
 import tensorflow as tf
 from commands import report, script, tfndbg
@@ -90,13 +90,14 @@ def test_a_dtype_that_cannot_be_scanned_matters_if_it_has_a_nan():
 
 @pytest.mark.fresh
 def test_a_nan_on_a_device_that_was_not_read():
-    from tensorflow.python import pywrap_tfe
-
-    pywrap_tfe.TF_EnableXlaDevices()
+    far.load()
+    x = tf.constant([-1.0])
+    # With a filter, nothing checks what leaves a function on a device.
     with dbg.watch(ops="Sqrt") as run:
-        _work()
-        with tf.device("/device:XLA_CPU:0"):
-            assert np.isnan(tf.sqrt([-1.0]))
+        with tf.device("CPU:0"):
+            _work()
+        with tf.device("FAR:0"):
+            tf.function(tf.sqrt)(x)
     assert verdict(run.path) == (
         "unknown: tensors in accelerator memory were not read; 2 kernel calls seen, 1 inspected"
     )

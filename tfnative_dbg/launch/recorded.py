@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from tfnative_dbg.errors import notice
 from tfnative_dbg.launch.parent import Child, Plan, shell_status
-from tfnative_dbg.recording import closing, metadata
+from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.runs import new_folder
 from tfnative_dbg.stream import sender_process
 
@@ -66,6 +66,7 @@ def _interruptible() -> Iterator[None]:
 
 def _finish(folder: Path, status: int, error_exitcode: int) -> int:
     """Ends the recording and reports. Returns `error_exitcode` unless the outcome is ok."""
+    from tfnative_dbg.recording import closing
     from tfnative_dbg.recording.folder import Folder
     from tfnative_dbg.report.summary import summarize
     from tfnative_dbg.report.terminal import SHOWN_TENSORS, print_report

@@ -36,7 +36,8 @@ def _commit(descriptor: int, data: bytes, offset: int, after: bytes = b"") -> No
 
 class JournalWriter:
     def __init__(self, folder: Path, capacity: int) -> None:
-        self._header = np.array([(b"TFNDBGTB", _JOURNAL_START, 0, 0, 0, 0)], layout.JOURNAL_HEADER)
+        self._header = np.zeros(1, layout.JOURNAL_HEADER)
+        self._header["magic"], self._header["data_offset"] = b"TFNDBGTB", _JOURNAL_START
         self._file = _create(folder / "table.bin", self._header, _JOURNAL_START + 8)
         self._end, self._capacity = _JOURNAL_START, capacity
         self.append(

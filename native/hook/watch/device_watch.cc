@@ -22,7 +22,7 @@ bool WritesOutputs(const Node& node) {
 
 bool Watch::ReadsDeviceNow(const Call& call, View& view, bool first_call, Writer& writer) {
   const Node& node = *view.node;
-  if (KeepsAll(view)) {
+  if (KeepsAll(view) || (stepper_ && stepper_->armed())) {
     SettleDevices(writer);
     return true;
   }
