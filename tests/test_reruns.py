@@ -230,3 +230,14 @@ def test_no_xla_says_that_random_numbers_differ():
     with dbg.watch(xla=False) as watch:
         compiled(lambda seed: tf.random.stateless_normal([2], seed))(tf.constant([1, 2]))
     assert any("XLA's random numbers" in each for each in watch.not_inspected())
+
+
+@fresh
+def test_bad_data_is_named_and_hides_no_birth():
+    step = compiled(lambda data, x: (data * 2.0, logs(x)))
+    with dbg.watch() as watch:
+        step(tf.constant([np.nan, 1.0, 2.0]), tf.constant([-1.0]))
+    fed, born = errors(watch)
+    assert fed.message == "bad data: NaN was fed in, as argument 0 of a compiled function"
+    assert fed.next == "check the data where it is made"
+    assert (born.op, born.python.text[-3:]) == ("Log", "log")

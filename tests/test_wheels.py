@@ -22,8 +22,9 @@ def _environment_with(wheel):
 
 
 @pytest.mark.parametrize("wheel", _PYTHONS)
-def test_crashes(wheel, tmp_path):
+def test_crashes_and_reruns(wheel, tmp_path):
     tests = [ROOT / f"tests/test_{name}.py" for name in ("crashes", "crash_handler", "profiler")]
+    tests.append(f"{ROOT}/tests/test_reruns.py::test_a_rerun_that_raises_is_the_finding")
     # Those that are left out need further builds, and depend on neither the wheel nor Python.
     chosen = ["-k", "not replay and not soak and not sanitizer and not script_makes"]
     options = ["-p", "no:cacheprovider", "--basetemp", tmp_path / "inner"]

@@ -51,7 +51,10 @@ def _arrival(birth: Birth) -> str:
     if node.ran_as == "_Arg":
         return f"as the argument {node.name}"
     if birth.flow.source == Source.INPUT:
-        return f"as input {''.join(node.arguments[slot : slot + 1]) or slot} of {node.op}"
+        name = "".join(node.arguments[slot : slot + 1]) or str(slot)
+        return (
+            f"as {name} of a compiled function" if node.is_xla else f"as input {name} of {node.op}"
+        )
     return "as a constant" if birth.source_op.op == "Const" else f"through {birth.source_op.op}"
 
 

@@ -88,11 +88,12 @@ def next_step(
     node = birth.hop.node
     if not birth.is_error:
         return _allowing(births, options)
-    if (node.is_xla or birth.device) and not options.get("rerun", True):
+    in_cluster = node.is_xla and birth.cause is Cause.COMPUTED
+    if (in_cluster or birth.device) and not options.get("rerun", True):
         return advice.command_for(options | {"rerun": True}, "run") or "watch with rerun=True"
-    if node.is_xla and not options.get("xla", True):
+    if in_cluster and not options.get("xla", True):
         return "take jit_compile=True off its function, or switch off automatic clustering"
-    if node.is_xla:
+    if in_cluster:
         return advice.command_for(options | {"xla": False}, "run") or "watch again with xla=False"
     if (birth.infinity or birth).device:
         if options.get("level") == "full":
