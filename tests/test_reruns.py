@@ -235,9 +235,18 @@ def test_no_xla_says_that_random_numbers_differ():
 @fresh
 def test_bad_data_is_named_and_hides_no_birth():
     step = compiled(lambda data, x: (data * 2.0, logs(x)))
+    data = tf.constant([np.nan, 1.0, 2.0])
     with dbg.watch() as watch:
-        step(tf.constant([np.nan, 1.0, 2.0]), tf.constant([-1.0]))
+        step(data, tf.constant([-1.0]))
     fed, born = errors(watch)
     assert fed.message == "bad data: NaN was fed in, as argument 0 of a compiled function"
     assert fed.next == "check the data where it is made"
     assert (born.op, born.python.text[-3:]) == ("Log", "log")
+
+
+@fresh
+def test_an_overflow_beside_a_given_mask_is_never_ok():
+    step, mask = compiled(lambda mask, x: mask + tf.exp(x)), tf.constant([0.0, -np.inf])
+    with dbg.watch(max_mb=1) as watch:
+        step(mask, tf.fill([2_000_000, 2], 100.0) * [1.0, 0.0])
+    assert report(watch.path)["outcome"] == "unknown"

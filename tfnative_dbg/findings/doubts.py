@@ -14,6 +14,7 @@ from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.layout import Unread
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.recording.saved_steps import saved_steps
 
 DAMAGED = "the recording is damaged"
 # How Watch::Fail, in native/hook/watch/watch.cc, starts its note.
@@ -93,6 +94,16 @@ def _of_reading(part: ProcessRecording) -> Iterator[Doubt]:
         yield from map(Doubt, _unreadable(node))
 
 
+def _of_steps(part: ProcessRecording) -> Iterator[Doubt]:
+    """Only a rerun can tell whether a step just passed on the bad value that it was given."""
+    for step in saved_steps(part):
+        if step.bad_inputs and (step.result() or {}).get("outcome") not in ("meant", "error"):
+            yield Doubt(
+                "a step that was given a bad value may have made another",
+                "whether a compiled step that was given a bad value also made one",
+            )
+
+
 def _why_no_kernel(folder: Folder) -> str | None:
     if not folder.parts:
         is_served = folder.metadata.get("served")
@@ -116,6 +127,7 @@ def find(folder: Folder) -> Iterator[Doubt]:
     yield from _of_ending(folder)
     for part in folder.parts:
         yield from _of_reading(part)
+        yield from _of_steps(part)
         if where := allowed.where_nan_spread(part, folder.metadata):
             reason = f"a NaN that the allow-list let pass {where}"
             yield Doubt(reason, f"everything that follows from an allowed NaN, which {where}")
