@@ -32,14 +32,15 @@ def compile_unit(ctx, stem, description, sources, sanitizers, flags):
     prepared = ctx.actions.declare_directory(stem)
     arguments = [description.path, prepared.path, prelude.path, ",".join(sanitizers)]
     arguments += include_flags() + KERNEL + sanitizer_flags(sanitizers) + flags
-    run_helper(ctx, "prepare", arguments, [description] + sources, [prepared])
 
-    # The description is an input here too: it has a digest of the files that Bazel does not track.
-    inputs = [description, prepared, prelude] + sources + ctx.files._headers
+    # The description has a digest of the files that Bazel does not track. Both actions read the
+    # sources: `prepare` compiles a redirected file to IR.
+    inputs = [description, prelude] + sources + ctx.files._headers
+    run_helper(ctx, "prepare", arguments, inputs, [prepared])
     suffixes = [".o", ".dwo"] if "-gsplit-dwarf" in flags else [".o"]
     outputs = [ctx.actions.declare_file(stem + suffix) for suffix in suffixes]
     arguments = ["@{}/compile.args".format(prepared.path), "-c", "-o", outputs[0].path]
-    run(ctx, ctx.file._clang, arguments, inputs, outputs, "Compile")
+    run(ctx, ctx.file._clang, arguments, inputs + [prepared], outputs, "Compile")
     return struct(prepared = prepared, object = outputs[0], split = outputs[-1])
 
 def described(ctx, name, **unit):

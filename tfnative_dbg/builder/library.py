@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfnative_dbg.builder.manifest import Manifest
+from tfnative_dbg.builder.manifest import Manifest, RedirectedFile
 from tfnative_dbg.builder.stamp import stamp
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, notice
@@ -26,9 +26,13 @@ class Library:
     asked: tuple[str, ...] = field(compare=False)
     # The command-line flags that would build it again.
     flags: Sequence[str] = field(default=(), compare=False)
+    redirected: Sequence[RedirectedFile] = field(default=(), compare=False)
 
     def tell_of_optimised_parts(self) -> None:
-        if self.optimised:
+        for file in self.redirected:
+            if lines := file["left_stock"]:
+                notice("\n  ".join([f"not redirected in {Path(file['source']).name}:", *lines]))
+        if self.optimised and not self.redirected:
             notice(
                 f"{self.path.stem}: {', '.join(self.optimised)} stays optimised, since its code "
                 "is in a file that was not rebuilt"
@@ -59,6 +63,7 @@ def open_library(path: Path, asked: Sequence[str] = ()) -> Library:
         sources=tuple(manifest["sources"]),
         probes=tuple(manifest["probes"]),
         asked=tuple(asked),
+        redirected=manifest.get("redirected", []),
     )
 
 
@@ -80,6 +85,7 @@ def check_probes(manifests: Sequence[Manifest]) -> None:
         if place not in compiled:
             raise Error(
                 f"the probe at {place} is in no code that was built: the file is not used, an #if "
-                "leaves the line out, or no chosen op and dtype uses its function",
+                "leaves the line out, no chosen op and dtype uses its function, or that function "
+                "cannot be redirected",
                 "move the probe, or choose other kernels or dtypes",
             )

@@ -69,5 +69,6 @@ def main(library: str, *arguments: str) -> None:
         # The compiler emits a probe's symbol only if it compiled the code around the probe.
         "probes": sorted({place for site, place in sites if site in symbols}),
         "commands": [command for unit in units for command in unit["commands"]],
+        "redirected": [file for unit in units for file in unit["redirected"]],
     }
     Path(f"{library}.json").write_text(json.dumps(manifest))

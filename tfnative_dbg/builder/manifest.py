@@ -11,6 +11,28 @@ class CompileCommand(TypedDict):
     arguments: list[str]
 
 
+class Jump(TypedDict):
+    """A stock function that is to jump to ours."""
+
+    function: str
+    # Its entry is at `distance` from the symbol `anchor`, in that one of the wheel's libraries.
+    library: int
+    anchor: str
+    distance: int
+    # The bytes that the jump replaces, in hexadecimal.
+    code: str
+
+
+class RedirectedFile(TypedDict):
+    source: str
+    # The symbols of our functions' addresses, in the order of `jumps`, and of their call count.
+    table: str
+    counter: str
+    jumps: list[Jump]
+    # "functions: reason", for those that are not redirected.
+    left_stock: list[str]
+
+
 class PreparedUnit(TypedDict):
     """unit.json, which the `prepare` action writes for the linking actions."""
 
@@ -22,12 +44,14 @@ class PreparedUnit(TypedDict):
     # [symbol, FILE:LINE] of each probe that was inserted into this unit's files.
     sites: list[list[str]]
     commands: list[CompileCommand]
+    redirected: list[RedirectedFile]
 
 
 class _AddedLater(TypedDict, total=False):
     """Keys that a library built by an earlier release lacks."""
 
     hooks_interface: str
+    redirected: list[RedirectedFile]
 
 
 class Manifest(_AddedLater):

@@ -1,24 +1,30 @@
 """Turns a unit into the compiler's arguments, and the files that they name."""
 
+import dataclasses
 import json
 import os
 import re
+import subprocess
+import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from tfnative_dbg.builder import generate
-from tfnative_dbg.builder.manifest import CompileCommand, PreparedUnit
+from tfnative_dbg.builder.manifest import CompileCommand, PreparedUnit, RedirectedFile
 from tfnative_dbg.builder.unit import Unit
 from tfnative_dbg.environment import compiler
 from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.errors import Error
 from tfnative_dbg.probes import files as probe_files
 from tfnative_dbg.probes.syntax import Probe, parse
-from tfnative_dbg.sources import dtypes
+from tfnative_dbg.sources import dtypes, redirected
 from tfnative_dbg.sources.includes import KERNELS
 
 # Flags that cannot affect the precompiled header, so that it can still be used.
 _HARMLESS_FLAG = re.compile(r"-[IW].*|-D(?!_|EIGEN|ABSL|PROTOBUF|NDEBUG).*")
 _CONFIGURES_EIGEN = re.compile(rb"#\s*define\s+EIGEN_(?!USE_THREADS|USE_GPU)")
+_GPU_CONDITION = re.compile(rb"#\s*(?:el)?if.*\b(?:GOOGLE_CUDA|TENSORFLOW_USE_ROCM)\b")
 
 
 def _probes_by_file(unit: Unit, files: dict[Path, bytes]) -> dict[Path, list[Probe]]:
@@ -37,7 +43,7 @@ def _edited(
         from tfnative_dbg.probes.placement import Source
 
         texts |= {file: Source(texts[file]).with_probes(probes[file]) for file in probes}
-    if unit.op or unit.tree:
+    if unit.op or (unit.tree and not unit.redirect):
         texts = {file: generate.without_extern_templates(text) for file, text in texts.items()}
     return {file: text for file, text in texts.items() if text != files.get(file)}
 
@@ -59,7 +65,12 @@ def _included(file: Path, text: str) -> list[str]:
 def _tree_flags(unit: Unit, folder: Path) -> list[str]:
     """The wheel's headers define the ABI and come first, except kernels', which users edit."""
     flags = ["-w", "-idirafter", unit.tree]
-    if Path(unit.source).parent.name == "mkl":
+    if unit.redirect:
+        # As in the wheel's own build.
+        flags += ["-DTENSORFLOW_USE_XLA=1"]
+        for root in ("third_party/xla", "third_party/xla/third_party/tsl"):
+            flags += ["-idirafter", f"{unit.tree}/{root}"]
+    if unit.redirect or Path(unit.source).parent.name == "mkl":
         flags += ["-DINTEL_MKL", "-DENABLE_ONEDNN_V3"]
     if unit.prefers_tree:
         remap = {
@@ -99,8 +110,41 @@ def _for_clangd(file: Path, flags: list[str]) -> CompileCommand:
     return {"directory": os.getcwd(), "file": str(file), "arguments": arguments}
 
 
+def _with_its_tree(unit: Unit) -> Unit:
+    """The Bazel macro cannot tell a file of TensorFlow's from the user's own."""
+    if unit.redirect is None and unit.source:
+        source = Path(unit.source).resolve()
+        if (tree := redirected.tree_of(source)) and redirected.is_redirected(source):
+            # The workspace is the tree, whose headers must not hide the wheel's.
+            includes = [name for name in unit.includes if Path(name).resolve() != tree.root]
+            return dataclasses.replace(unit, tree=str(tree.root), includes=includes, redirect=True)
+    return unit
+
+
+def _redirect(source: Path, folder: Path, rule_flags: Sequence[str]) -> RedirectedFile:
+    """Compiles to IR and rewrites it. What is left for the compiler is to make its object."""
+    from tfnative_dbg.builder.redirect import ir, rewrite, twins
+
+    if find_wheel().has_gpu_code and _GPU_CONDITION.search(source.read_bytes()):
+        raise Error(
+            f"{source.name} has code for GPUs, which a rebuild would leave out of {find_wheel()}",
+            f"use tensorflow-cpu; {twins.full_build(source.name)}",
+        )
+    roots = [f"-isystem{root}" for root in find_wheel().include_roots]
+    command = [*compiler.clang_command(), *roots, f"@{folder}/compile.args"]
+    # The sanitizers' passes run in the second step, on the rewritten code.
+    command += ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o", "-"]
+    compiled = subprocess.run(command, stdout=subprocess.PIPE)
+    if compiled.returncode != 0:
+        sys.exit(compiled.returncode)
+    text, file = rewrite.Rewrite(ir.Module(compiled.stdout.decode("latin-1")), source).run()
+    (folder / "redirected.ll").write_bytes(text.encode("latin-1"))
+    compiler.write_arguments(folder / "compile.args", [*rule_flags, "-w", folder / "redirected.ll"])
+    return file
+
+
 def main(description: str, output: str, prelude: str, sanitizers: str, *rule_flags: str) -> None:
-    unit, folder = Unit(**json.loads(Path(description).read_bytes())), Path(output)
+    unit, folder = _with_its_tree(Unit(**json.loads(Path(description).read_bytes()))), Path(output)
     files, source = unit.files(), _main_file(unit, folder)
     probes = _probes_by_file(unit, files)
     edited = _edited(unit, files, probes)
@@ -122,7 +166,7 @@ def main(description: str, output: str, prelude: str, sanitizers: str, *rule_fla
     if placed:
         definitions = "".join(dict.fromkeys(probe.definition() for probe in placed))
         first += _included(folder / "probes.h", f"#include <tfndbg/probe.h>\n{definitions}")
-    if unit.tree:
+    if unit.tree and not unit.redirect:
         first += _included(folder / "dtypes.h", dtypes.prelude(source.name, unit.dtypes))
     arguments = [*flags, *first, *_remap(edited, folder), source]
     compiler.write_arguments(folder / "compile.args", arguments)
@@ -138,5 +182,6 @@ def main(description: str, output: str, prelude: str, sanitizers: str, *rule_fla
         "asked_probes": [parse(text).place for text in unit.printf],
         "sites": [[probe.site, probe.place] for probe in placed],
         "commands": [_for_clangd(file, flags) for file in shown],
+        "redirected": [_redirect(source, folder, rule_flags)] if unit.redirect else [],
     }
     (folder / "unit.json").write_text(json.dumps(described))

@@ -16,6 +16,7 @@ _GENERATORS = (
         for name in ("fuzzer", "generate", "link", "prepare", "repository", "stubs")
     ),
     *("catalog/headers.py", "catalog/selection.py", "probes/*.py", "sources/dtypes.py"),
+    *("builder/redirect/*.py", "catalog/stock.py"),
 )
 
 

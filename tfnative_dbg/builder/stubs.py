@@ -7,14 +7,8 @@ Each is at a fixed offset from an exported symbol, the anchor. Its stub is a GNU
 import re
 from collections.abc import Iterable, Sequence
 
-from tfnative_dbg.environment.symbols import SymbolTable
-from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.catalog import stock
 
-# For each of the wheel's libraries, a function that only it exports.
-_ANCHORS = (
-    "_ZN10tensorflow15OpKernelContextD1Ev",
-    "_ZN10tensorflow14BinaryOpShared15SetComputeErrorEPNS_15OpKernelContextE",
-)
 _ICU_VTABLE = re.compile(r"_ZTVN\d+icu_\d+")
 _STUB = """
 .globl {name}
@@ -38,10 +32,9 @@ def _unused_vtables(names: Iterable[str]) -> str:
 def assembly(names: Sequence[str]) -> str:
     text, missing = '.section .note.GNU-stack,"",@progbits\n.text\n', set(names)
     # Kernels live in the second library, so prefer its copy of a symbol that both have.
-    for library, anchor in reversed(list(zip(find_wheel().libraries, _ANCHORS, strict=True))):
-        addresses = SymbolTable(library).addresses_of([anchor, *missing])
-        for name in sorted(missing & addresses.keys()) if anchor in addresses else ():
-            distance = addresses[name] - addresses[anchor]
-            text += _STUB.format(name=name, distance=distance, anchor=anchor)
-            missing.remove(name)
+    for library in reversed(stock.libraries()):
+        for name in sorted(missing):
+            if len(distances := {symbol.distance for symbol in library.named(name)}) == 1:
+                text += _STUB.format(name=name, distance=min(distances), anchor=library.anchor.name)
+                missing.remove(name)
     return text + _unused_vtables(missing)

@@ -29,6 +29,8 @@ class Unit:
     linkopts: Sequence[str] = ()
     # A digest of the input files that Bazel does not track.
     contents: str = ""
+    # Whether its functions replace the stock ones. None leaves that to be found out from `source`.
+    redirect: bool | None = None
 
     @property
     def name(self) -> str:

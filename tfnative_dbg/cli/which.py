@@ -1,15 +1,17 @@
-"""Show an op's CPU kernels: class, source file, dtypes, and what they can be rebuilt from."""
+"""Show an op's CPU kernels and what they can be rebuilt from, or a C++ function's file."""
 
 import argparse
 import json
+import shlex
 from collections import defaultdict
 
 from tfnative_dbg.catalog.registrations import Registration, load_catalog
+from tfnative_dbg.kernels.choice import names_function
 from tfnative_dbg.recording.ops import asked_op
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("op", metavar="OP", help="Log, log or tf.math.log")
+    parser.add_argument("op", metavar="OP|FUNCTION", help="Log, tf.math.log or Placer::Run")
     parser.add_argument("--json", action="store_true", help="print a list of registrations")
 
 
@@ -48,7 +50,32 @@ def _print_op(op: str) -> None:
         print(f"  oneDNN or Grappler may run it as {', '.join(others)}")
 
 
+def _print_functions(name: str, as_json: bool) -> None:
+    from tfnative_dbg.catalog import functions
+
+    found = functions.lookup(name)
+    if as_json:
+        rows = [{"function": f.name, "files": f.files, "inline": f.is_inline} for f in found]
+        print(json.dumps(rows, indent=1))
+        return
+    for function in found:
+        likeliest, *others = function.files
+        if function.is_inline:
+            print(f"{function.name}, inline or a template, with a copy in {likeliest}")
+            print("  if it is in a header, rebuild a file that calls it, or see `tfndbg bazelrc`")
+        else:
+            print(
+                f"{function.name}, in {likeliest}"
+                + (f" (or {', '.join(others)})" if others else "")
+            )
+        quoted = shlex.quote(function.name)
+        print(f"  rebuild from TensorFlow's source: tfndbg build --debug {quoted} --source DIR")
+
+
 def main(arguments: argparse.Namespace) -> int:
+    if names_function(arguments.op):
+        _print_functions(arguments.op, arguments.json)
+        return 0
     catalog = load_catalog()
     ops = catalog.lookup(arguments.op)
     if arguments.json:

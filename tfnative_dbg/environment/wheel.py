@@ -44,6 +44,11 @@ class Wheel:
     def libraries(self) -> list[Path]:
         return [self.root / name for name in _LIBRARIES]
 
+    @property
+    def has_gpu_code(self) -> bool:
+        built_with = (self.root / "python/platform/build_info.py").read_text()
+        return any(f"('is_{kind}_build', True)" in built_with for kind in ("cuda", "rocm"))
+
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 

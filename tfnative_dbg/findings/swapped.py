@@ -18,9 +18,14 @@ class RebuiltKernel(TypedDict):
     note: str | None
 
 
+def _is_file(name: str) -> bool:
+    """A redirected file is listed like an op, whose name never has a dot."""
+    return "." in name
+
+
 def _calls(part: ProcessRecording, swap: SwappedOp) -> int | None:
     """A process that died could not store its count, so fall back on the hook's."""
-    if swap["calls"] is not None or part.journal.header is None:
+    if swap["calls"] is not None or part.journal.header is None or _is_file(swap["op"]):
         return swap["calls"]
     return sum(
         node.calls + node.filtered_calls
@@ -30,6 +35,8 @@ def _calls(part: ProcessRecording, swap: SwappedOp) -> int | None:
 
 
 def _instead(op: str, nodes: list[Node], dtypes_option: str) -> str:
+    if _is_file(op):
+        return "nothing called its redirected functions"
     if stock := [node for node in nodes if node.ran_as == op]:
         if elsewhere := some_of(n.device for n in stock if ":CPU:" not in n.device):
             return f"it ran on {elsewhere}, and only CPU kernels are rebuilt"

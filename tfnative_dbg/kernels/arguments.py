@@ -24,8 +24,10 @@ def add_repeatable(parser: argparse._ActionsContainer, flag: str, metavar: str, 
 
 def add_kernels(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("kernels")
-    debug = "rebuild an op, a C++ file or a glob of them, or use a folder that Bazel built"
-    add_repeatable(group, "--debug", "OP|FILE", debug)
+    debug = (
+        "rebuild an op, a C++ file, a glob or a function's file, or use a folder that Bazel built"
+    )
+    add_repeatable(group, "--debug", "OP|FILE|FUNCTION", debug)
     dtypes = f"the dtypes to rebuild, or {ALL_DTYPES} (default: {','.join(COMMON_DTYPES)})"
     add_list(group, "--dtypes", "A,B", dtypes)
     source = f"TensorFlow's source: a folder or a git URL (default: ${settings.SOURCE})"

@@ -19,12 +19,17 @@ from tfnative_dbg.environment import settings
 from tfnative_dbg.errors import Error
 from tfnative_dbg.kernels import targets
 from tfnative_dbg.kernels.targets import Flags
-from tfnative_dbg.sources import clone, tree
+from tfnative_dbg.sources import clone, redirected, tree
 from tfnative_dbg.sources.includes import SUFFIXES
 
 
 def names_files(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) or "*" in name
+    """A function's name stands for its file."""
+    return name.lower().endswith(SUFFIXES) or "*" in name or names_function(name)
+
+
+def names_function(name: str) -> bool:
+    return "::" in name and os.sep not in name
 
 
 def is_prebuilt(name: str) -> bool:
@@ -60,9 +65,12 @@ class Choice:
         return clone.cloned(source) if clone.is_url(source) else tree.in_folder(Path(source))
 
     def _files(self, pattern: str) -> list[Path]:
+        if names_function(pattern):
+            return [redirected.file_of_function(self._source_tree, pattern)]
         found = _local_files(pattern)
-        if not found and self._source_tree:
-            found = [f for f in self._source_tree.matching(pattern) if names_files(f.name)]
+        if not found and (source := self._source_tree):
+            found = source.matching(pattern) or redirected.matching(source, pattern)
+            found = [file for file in found if names_files(file.name)]
         if not found:
             where = f" here or in {self._source_tree.root}" if self._source_tree else ""
             raise Error(
@@ -72,6 +80,10 @@ class Choice:
         return found
 
     def files_and_ops(self) -> tuple[list[Path], list[str]]:
+        return self._files_and_ops
+
+    @functools.cached_property
+    def _files_and_ops(self) -> tuple[list[Path], list[str]]:
         names = [name for name in self.kernels if not is_prebuilt(name)]
         files = (file for name in names if names_files(name) for file in self._files(name))
         ops = (load_catalog().resolve(name) for name in names if not names_files(name))
@@ -119,16 +131,29 @@ class Choice:
                     targets.add_file(in_tree, file, dtypes)
             else:
                 planned.append(targets.from_headers(op, self.dtypes))
-        own = [file for file in files if not (source and file.is_relative_to(source.kernels))]
-        for file in (file for file in files if file not in own):
+        trees = {file: found for file in files if (found := redirected.tree_of(file, source))}
+        others = {file: found for file, found in trees.items() if redirected.is_redirected(file)}
+        in_kernels = [file for file in files if source and file.is_relative_to(source.kernels)]
+        # Beside rebuilt kernels, a file of functors is linked with them, and so called directly.
+        if not in_tree and all(file in others for file in in_kernels):
+            in_kernels = []
+        if source:
+            in_kernels += [file for file in trees if redirected.has_stock_kernels(file)]
+        for file in in_kernels:
+            others.pop(file, None)
             targets.add_file(in_tree, file, [] if ALL_DTYPES in self.dtypes else [*self.dtypes])
+        own = [file for file in files if file not in in_kernels and file not in others]
         if source and in_tree:
             source.warn_of_other_release()
             planned.append(targets.from_tree(source, in_tree, from_source))
+        if others:
+            next(iter(others.values())).warn_of_other_release()
+            planned.append(targets.from_redirected(others))
         if own:
             planned.append(targets.from_own_files(own))
-        if len({target.name for target in planned}) < len(planned):
-            planned[-1] = dataclasses.replace(planned[-1], name=f"own_{planned[-1].name}")
+        for index, target in enumerate(planned):
+            if target.name in (earlier.name for earlier in planned[:index]):
+                planned[index] = dataclasses.replace(target, name=f"{target.name}_{index}")
         return targets.completed(planned, self.printf, self.flags)
 
     def prebuilt_hooks(self) -> Path | None:

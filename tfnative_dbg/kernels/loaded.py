@@ -12,8 +12,8 @@ from tensorflow.python.framework.errors import OpError
 
 from tfnative_dbg.builder.library import Library
 from tfnative_dbg.catalog.registrations import load_catalog
-from tfnative_dbg.errors import Error
-from tfnative_dbg.kernels import custom_ops, sanitizers
+from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.kernels import custom_ops, jumps, sanitizers
 from tfnative_dbg.recording.ops import asked_op
 
 
@@ -48,11 +48,16 @@ class LoadedLibrary:
         self.custom_ops = [
             op for op in dict.fromkeys(defined + self.ops) if op not in load_catalog()
         ]
-        if not self.ops + defined:
+        self.files = list(dict.fromkeys(Path(file["source"]).name for file in library.redirected))
+        # What calls() takes.
+        self.counted = self.ops + self.files
+        if not self.counted + defined:
             files = ", ".join(Path(source).name for source in library.sources)
             raise Error(
-                f"{files} registers no CPU kernel, so nothing would run its code",
-                "add the op or the file that calls it, with --debug",
+                f"{files} registers no CPU kernel and is not one of the wheel's files, so nothing "
+                "would run its code",
+                "add the op or the file that calls it, with --debug. A file of TensorFlow's must "
+                "keep its name, and be in the tree that --source names",
             )
 
     def _cpu_offers(self) -> list[Offer]:
@@ -69,10 +74,18 @@ class LoadedLibrary:
 
     def is_asked(self, op: str) -> bool | None:
         """Whether the user named this op. None if they named only files."""
+        if op in self.files:
+            return True
         return asked_op(op) in self.library.asked if self.library.asked else None
 
     def redirect(self, offer: Offer, factory: int) -> None:
         self._native.tfndbg_redirect(ctypes.c_size_t(offer.index), ctypes.c_void_p(factory))
+
+    def redirect_files(self) -> None:
+        jumps.write(self.library.redirected, self._native)
+        self._native.tfndbg_redirect_shape_functions.restype = ctypes.c_char_p
+        if ops := self._native.tfndbg_redirect_shape_functions().decode().split():
+            notice(f"not redirected, as the wheel has no such REGISTER_OP: {', '.join(ops)}")
 
     def register(self, offer: Offer) -> None:
         self._native.tfndbg_register(ctypes.c_size_t(offer.index))
@@ -86,7 +99,10 @@ class LoadedLibrary:
         return sum(made(ctypes.c_size_t(offer.index)) for offer in self.offers)
 
     def calls(self, op: str) -> int:
-        return int(self._native.tfndbg_calls(op.encode()))
+        """The calls of an op's kernels, or of the functions of a redirected file."""
+        files = (file for file in self.library.redirected if Path(file["source"]).name == op)
+        counters = (ctypes.c_uint64.in_dll(self._native, file["counter"]) for file in files)
+        return int(self._native.tfndbg_calls(op.encode())) + sum(each.value for each in counters)
 
 
 @functools.cache

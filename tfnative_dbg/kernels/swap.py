@@ -1,6 +1,7 @@
 """Replaces stock kernels with rebuilt ones, and restores them."""
 
 import ctypes
+import shlex
 import threading
 import warnings
 from collections import Counter
@@ -26,6 +27,8 @@ _lock = threading.RLock()
 _active: list["Swap"] = []
 # The original vtable pointer of each factory that was ever redirected, by the factory's address.
 _stock_vtables: dict[int, int] = {}
+# The libraries whose files are redirected, which is never undone.
+_redirected: list[LoadedLibrary] = []
 _switched_off: list[str] = []
 # Called after each change.
 listeners: list[Callable[[], None]] = []
@@ -62,19 +65,26 @@ class Swap:
     def _total_calls(self) -> dict[str, int]:
         totals: Counter[str] = Counter()
         for library in self._libraries:
-            for op in library.ops:
+            for op in library.counted:
                 totals[asked_op(op)] += library.calls(op)
         return totals
 
     @property
     def calls(self) -> dict[str, int]:
-        """For each op, the calls that ran the rebuilt code."""
+        """For each op or redirected file, the calls that ran the rebuilt code."""
         return {op: calls - self._calls_before[op] for op, calls in self._total_calls().items()}
 
     def restore(self) -> None:
-        """Puts back the kernels that were there before."""
+        """Puts back the kernels that were there before. Redirected files stay."""
         with _lock:
             if self in _active:
+                if files := [file for library in self._libraries for file in library.files]:
+                    warnings.warn(
+                        f"{', '.join(files)} stays redirected until the process ends, since a "
+                        "thread may be running its code",
+                        SwapWarning,
+                        stacklevel=2,
+                    )
                 _change_to([swap for swap in _active if swap is not self], self._ops)
 
     def __enter__(self) -> "Swap":
@@ -157,9 +167,26 @@ def _change_to(swaps: list[Swap], changed_ops: Sequence[str]) -> None:
         _clear_kernel_cache(changed_ops)
 
 
+def _redirect_files(libraries: Sequence[LoadedLibrary]) -> None:
+    for library in libraries:
+        if not library.files or library in _redirected[-1:]:
+            continue
+        if not ops_have_run():
+            library.redirect_files()
+            _redirected.append(library)
+        elif library not in _redirected:
+            raise Error(
+                f"{library.files[0]} cannot be redirected once TensorFlow has started: a thread "
+                "may be running its code, and its objects already exist",
+                "call dbg.swap() before the first op, or use `tfndbg run --debug "
+                f"{shlex.quote(library.library.redirected[0]['source'])}`",
+            )
+
+
 def swap_in(libraries: Sequence[Library], keep_optimizers: bool = False) -> Swap:
     with _lock:
         in_place, swap = active_libraries(), Swap([*map(load, libraries)], keep_optimizers)
+        _redirect_files(swap._libraries)
         for library in (library for library in swap._libraries if library not in in_place):
             library.library.tell_of_optimised_parts()
             if library.custom_ops:
@@ -173,7 +200,8 @@ def swap_in(libraries: Sequence[Library], keep_optimizers: bool = False) -> Swap
 
 
 def active_libraries() -> list[LoadedLibrary]:
-    return [library for swap in _active for library in swap._libraries]
+    swapped = [library for swap in _active for library in swap._libraries]
+    return swapped + [library for library in _redirected if library not in swapped]
 
 
 def switched_off() -> list[str]:

@@ -1,5 +1,5 @@
-"""Plans the libraries for ops and source files: one for each op from headers, one for the files
-of TensorFlow's source, and one for the user's own."""
+"""Plans the libraries for ops and source files: one for each op from headers, one for the kernels
+of TensorFlow's source, one for its other files, and one for the user's own."""
 
 import dataclasses
 import os
@@ -64,10 +64,15 @@ def from_tree(tree: Tree, files: dict[Path, list[str]], ops: Sequence[str]) -> T
             if not is_for_skipped_dtype(other.name, dtypes):
                 add_file(with_neighbours, other, dtypes)
     units = tuple(
-        Unit(source=str(file), tree=str(tree.root), dtypes=tuple(dtypes))
+        Unit(source=str(file), tree=str(tree.root), dtypes=tuple(dtypes), redirect=False)
         for file, dtypes in with_neighbours.items()
     )
     return Target(plain_name(next(iter(files)).stem), units, asked=tuple(ops))
+
+
+def from_redirected(files: dict[Path, Tree]) -> Target:
+    units = (Unit(source=str(f), tree=str(tree.root), redirect=True) for f, tree in files.items())
+    return Target(plain_name(next(iter(files)).stem), tuple(units))
 
 
 def add_file(files: dict[Path, list[str]], file: Path, dtypes: list[str]) -> None:
@@ -87,7 +92,8 @@ def absolute_flags(flags: Sequence[str]) -> tuple[str, ...]:
 
 
 def from_own_files(files: Sequence[Path]) -> Target:
-    return Target(plain_name(files[0].stem), tuple(Unit(source=str(file)) for file in files))
+    units = tuple(Unit(source=str(file), redirect=False) for file in files)
+    return Target(plain_name(files[0].stem), units)
 
 
 def _probes_of_units(

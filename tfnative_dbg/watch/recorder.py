@@ -198,7 +198,7 @@ class ProcessRecorder:
         if self._options.level != OFF:
             _connect_to_hooks(swap.active_libraries())
         for library in swap.active_libraries():
-            for op in library.ops:
+            for op in library.counted:
                 self._calls_before.setdefault((library, op), library.calls(op))
         self._switched_off = list(dict.fromkeys(self._switched_off + swap.switched_off()))
         process: metadata.ProcessInfo = {
