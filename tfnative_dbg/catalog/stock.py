@@ -144,13 +144,23 @@ class StockLibrary(SymbolTable):
     def _elf(self) -> ELFFile:
         return ELFFile(self._bytes)
 
+    @functools.cached_property
+    def _segments(self) -> list[tuple[int, int, int]]:
+        headers = map(self._elf._get_segment_header, range(self._elf.num_segments()))
+        loaded = (header for header in headers if header["p_type"] == "PT_LOAD")
+        return [(each["p_vaddr"], each["p_filesz"], each["p_offset"]) for each in loaded]
+
     def read(self, address: int, size: int) -> bytes:
         """The bytes that are loaded at an address. Those that the file lacks are zero."""
-        offset = next(self._elf.address_offsets(address, size), None)
-        return bytes(size) if offset is None else self._bytes[offset : offset + size]
+        for start, length, offset in self._segments:
+            if 0 <= address - start < length:
+                return self._bytes[offset + address - start : offset + address - start + size]
+        return bytes(size)
 
     def _pointers_in_data(self) -> NDArray[np.int64]:
-        section = self._elf.get_section_by_name(".rela.dyn")
+        # Asking for a section by name would parse them all.
+        headers = map(self._elf._get_section_header, range(self._elf.num_sections()))
+        section = next(header for header in headers if header["sh_type"] == "SHT_RELA")
         words = np.frombuffer(self._bytes, np.int64, section["sh_size"] // 8, section["sh_offset"])
         _, kinds, addends = words.reshape(-1, 3).T
         return np.asarray(addends[kinds == _R_X86_64_RELATIVE])

@@ -118,7 +118,7 @@ class StockFile:
                 raise Error(
                     f"{self._file_name} cannot be redirected: the {self.readable[each.symbol]} has "
                     "another size in the wheel, so a virtual call could run the wrong function",
-                    f"keep the class's virtual functions as they were; {full_build(self._file_name)}",
+                    f"keep its virtual functions as they were; {full_build(self._file_name)}",
                 )
             slots = (self._module.definitions.get(name) for name in each.references)
             overrides = (slot for slot in slots if slot and slot.linkage == "external")
