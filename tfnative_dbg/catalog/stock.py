@@ -190,12 +190,15 @@ def everywhere(name: str) -> list[Symbol]:
     return [symbol for library in libraries() for symbol in library.named(name)]
 
 
-def linked(name: str, prefer: StockLibrary | None = None) -> Symbol | None:
-    """What a name with external linkage means. The loader takes the first library's export."""
+def linked(name: str, user: StockLibrary | None = None) -> Symbol | None:
+    """What a name with external linkage means to the code of a library.
+
+    That is the library's own hidden symbol, or else the first library's export.
+    """
     found = everywhere(name)
-    hidden = [symbol for symbol in found if symbol.library is prefer] or found
-    exported = [symbol for symbol in found if symbol.is_exported]
-    return exported[0] if exported else hidden[0] if len(hidden) == 1 else None
+    own = [symbol for symbol in found if symbol.library is user and not symbol.is_exported]
+    candidates = own or [symbol for symbol in found if symbol.is_exported][:1] or found
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def demangled(names: Iterable[str]) -> dict[str, str]:

@@ -150,6 +150,10 @@ class StockFile:
             taken = self._library.address_taken(list(internal), users)
             found.twins |= {internal[twin]: twin for twin in taken}
         self._drop_unpatchable(found)
+        for name, twin in found.twins.items():
+            copies = stock.everywhere(twin.name) if twin.is_exported and not twin.is_weak else ()
+            if any(not copy.is_exported for copy in copies):
+                found.doubts[name] = "only for calls in the other library, which has its own copy"
         return found
 
     def _drop_unpatchable(self, found: Matches) -> None:
