@@ -4,12 +4,14 @@ import json
 import os
 import re
 import shutil
+import sys
+import time
 
 import pytest
 from commands import BIN, DATA, ROOT, line_of, report, run, script, tfndbg
 
 from tfnative_dbg.builder.launcher import bazel_command
-from tfnative_dbg.environment.toolchain import NODE
+from tfnative_dbg.environment.toolchain import NODE, Tool
 
 BAZEL = BIN / "bazel"
 
@@ -90,6 +92,26 @@ def dependent(tmp_path_factory):
         yield folder
 
 
+def _with_cc_rules(workspace):
+    """Adds stand-ins for what Bazel's own C++ rules would download. Returns their compiler."""
+    rules = workspace.with_name("rules")
+    for package, kinds in (
+        ("cc", "cc_binary cc_library cc_toolchain cc_toolchain_suite"),
+        ("python", "py_binary py_library py_test"),
+    ):
+        (rules / package).mkdir(parents=True)
+        script(rules / package, "".join(f"{k} = native.{k}\n" for k in kinds.split()), "defs.bzl")
+    script(rules, "def bzl_library(**_):\n    pass\n", "bzl_library.bzl")
+    for name in ("WORKSPACE", "BUILD", "cc/BUILD", "python/BUILD"):
+        (rules / name).touch()
+    names = ("rules_cc", "rules_python", "bazel_skylib")
+    repositories = (f'local_repository(name = "{name}", path = "{rules}")\n' for name in names)
+    with (workspace / "WORKSPACE").open("a") as file:
+        file.writelines(repositories)
+    # Bazel only needs a compiler to describe.
+    return shutil.which("gcc") or pytest.skip("Bazel's C++ rules need a system compiler")
+
+
 def test_another_workspace_uses_the_macro(dependent):
     workspace = dependent
     (workspace / "tensorflow").mkdir()
@@ -115,6 +137,75 @@ def test_another_workspace_uses_the_macro(dependent):
     assert report(workspace / "out")["outcome"] == "sanitizer"
     commands = json.loads((workspace / "bazel-bin/mine/compile_commands.json").read_text())
     assert [command["file"] for command in commands] == [source]
+
+
+def test_the_macro_takes_libraries_and_a_file_of_tensorflows(dependent):
+    workspace = dependent
+    compiler = _with_cc_rules(workspace)
+    for name in ("tensorflow/core/util", "lib/include", "copy/tensorflow/core/framework"):
+        (workspace / name).mkdir(parents=True)
+    shutil.copy(DATA / "tree/tensorflow/tf_version.bzl", workspace / "tensorflow")
+    files = {
+        "tensorflow/core/util/port.cc": """
+            #include "expected.h"
+            #include "sum.h"
+            namespace tensorflow { bool IsGoogleCudaEnabled() { return Sum() == kExpected; } }""",
+        "expected.h": "constexpr int kExpected = SHARED + 2 + 4;",
+        "lib/include/sum.h": "int Sum();",
+        "lib/sum.cc": '#include "sum.h"\nint Four(); int Sum() { return SHARED + LOCAL + Four(); }',
+        "lib/four.cc": "int Four() { return 4; }",
+        "copy/tensorflow/core/framework/op_kernel.h": "#error not the wheel's",
+        "BUILD": """
+            load("@tfnative_dbg//bazel:defs.bzl", "debug_kernels")
+            cc_library(name = "tf", hdrs = glob(["copy/**"]), includes = ["copy"])
+            cc_library(name = "four", srcs = ["lib/four.cc"], defines = ["SHARED=1"])
+            cc_library(name = "sum", srcs = ["lib/sum.cc"], hdrs = ["lib/include/sum.h"],
+                       includes = ["lib/include"], local_defines = ["LOCAL=2"], deps = [":four"])
+            debug_kernels(name = "mine", srcs = ["tensorflow/core/util/port.cc", "expected.h"],
+                          deps = [":sum", ":tf"])
+        """,
+    }
+    for name, text in files.items():
+        script(workspace, text, name)
+    run(BAZEL, "build", "//:mine", cwd=workspace, CC=compiler)
+
+    asks = script(workspace, "import tensorflow as tf; print(tf.test.is_built_with_cuda())")
+    ran = tfndbg("run", "--debug", "bazel-bin/mine", "--watch=off", asks, cwd=workspace)
+    assert ran.stdout == "True\n"
+    assert "copy" not in (workspace / "bazel-bin/mine/compile_commands.json").read_text()
+
+
+def test_bazel_9_finds_the_rules_through_the_module(tmp_path):
+    bazel = Tool("bazel9", "TFNDBG_TEST_BAZEL9", "bin/bazel-real", ("bazel ==9.0.0",))
+    prefix = bazel.require().parent.parent
+    install = next(prefix.glob("share/bazel/install/*/embedded_tools")).parent
+    # Bazel treats its installed files as corrupt unless their mtimes are years in the future.
+    for file in install.rglob("*"):
+        os.utime(file, (time.time() + 10 * 365 * 24 * 3600,) * 2)
+
+    # Empty stand-ins for Bazel's own dependencies, so that no registry is asked.
+    own = (install / "embedded_tools/MODULE.bazel").read_text()
+    flags = [f"--registry={tmp_path.as_uri()}", "--host_platform=//:host", "--platforms=//:host"]
+    for name in re.findall(r'bazel_dep\(name = "([^"]+)"(?!.*None)', own):
+        (tmp_path / name).mkdir()
+        script(tmp_path / name, f'module(name = "{name}")', "MODULE.bazel")
+        flags.append(f"--override_module={name}={tmp_path / name}")
+
+    (workspace := tmp_path / "workspace").mkdir()
+    (workspace / "MODULE.bazel").write_text(
+        'bazel_dep(name = "tfnative_dbg")\n'
+        f'local_path_override(module_name = "tfnative_dbg", path = "{ROOT}")\n'
+    )
+    (workspace / "BUILD").write_text(
+        'load("@tfnative_dbg//bazel:defs.bzl", "debug_kernels")\n'
+        'platform(name = "host")\n'
+        'debug_kernels(name = "mine", ops = ["Log"])\n'
+    )
+    startup = ["--batch", f"--install_base={install}", f"--output_user_root={tmp_path / 'out'}"]
+    variables = {"JAVA_HOME": prefix / "lib/jvm", "TFNDBG_PYTHON": sys.executable}
+    command = [bazel.require(), *startup, "aquery", *flags, "//:mine"]
+    actions = run(*command, cwd=workspace, **variables).stdout
+    assert "mine/Log.so" in actions and "+tfndbg+tfndbg_environment/clang" in actions
 
 
 def test_the_macro_makes_a_fuzzer_and_a_test_of_its_corpus(dependent):
@@ -151,20 +242,7 @@ def test_configs_choose_sanitizers(demo):
 
 
 def test_bazelrc_gives_debug_info_to_the_named_files_only(workspace):
-    # Stand-ins for what Bazel's own C++ rules would download.
-    rules = workspace.with_name("rules")
-    for package, kinds in (
-        ("cc", "cc_binary cc_library cc_toolchain cc_toolchain_suite"),
-        ("python", "py_binary py_library py_test"),
-    ):
-        (rules / package).mkdir(parents=True)
-        script(rules / package, "".join(f"{k} = native.{k}\n" for k in kinds.split()), "defs.bzl")
-    script(rules, "def bzl_library(**_):\n    pass\n", "bzl_library.bzl")
-    for name in ("WORKSPACE", "BUILD", "cc/BUILD", "python/BUILD"):
-        (rules / name).touch()
-    names = ("rules_cc", "rules_python", "bazel_skylib")
-    repositories = (f'local_repository(name = "{name}", path = "{rules}")\n' for name in names)
-    (workspace / "WORKSPACE").write_text("".join(repositories))
+    compiler = _with_cc_rules(workspace)
     (workspace / "BUILD").write_text('cc_library(name = "all_of", srcs = glob(["**/*.cc"]))')
     chosen = ["cwise_op_log.cc", "core/executor.cc", "core/a,b@c.cc", "util/x_impl.cc"]
     others = ["not_cwise_op_log.cc", "cwise_op_log1p.cc", "executor.cc", "util/x.cc"]
@@ -176,8 +254,6 @@ def test_bazelrc_gives_debug_info_to_the_named_files_only(workspace):
         bazelrc.write(flags)
 
     query = ["aquery", "--output=jsonproto", 'mnemonic("CppCompile", //:all_of)']
-    # Bazel only needs a compiler to describe.
-    compiler = shutil.which("gcc") or pytest.skip("Bazel's C++ rules need a system compiler")
     actions = json.loads(run(BAZEL, *query, cwd=workspace, CC=compiler).stdout)["actions"]
 
     debug = {"-g", "-O0", "-gsplit-dwarf", "-fsanitize=address"}

@@ -12,6 +12,7 @@ load(
     "described_in_files",
     "described_sources",
     "sanitizer_flags",
+    "source_files",
 )
 
 def _harness(ctx):
@@ -58,7 +59,7 @@ def _program(ctx, name, descriptions, sources, own_flags, allow_effects):
 def _fuzzer(ctx):
     op = ctx.attr.op
     descriptions = described_sources(ctx) or {"op": described(ctx, "op", op = op, dtypes = ctx.attr.dtypes)}
-    sources = ctx.files.srcs + ctx.files.hdrs
+    sources = source_files(ctx)
     return [DefaultInfo(executable = _program(ctx, ctx.label.name, descriptions, sources, False, ctx.attr.allow_effects))]
 
 fuzzer = rule(

@@ -14,6 +14,7 @@ load(
     "described_in_files",
     "described_sources",
     "sanitizer_flags",
+    "source_files",
 )
 
 _LIBRARY_ATTRS = UNIT_ATTRS | {"_sanitize": attr.label(default = "//bazel:sanitize")}
@@ -29,7 +30,7 @@ def _library(ctx, name, descriptions, sources = []):
     prepared, split = [unit.prepared for unit in units], [unit.split for unit in units]
     flags = ["-Wl,--wrap=" + REGISTRAR] + sanitizer_flags(sanitizers)
     flags += ["--unit=" + folder.path for folder in prepared]
-    library, manifest = link(ctx, stem, objects, flags, prepared)
+    library, manifest = link(ctx, stem, objects, flags, prepared + sources)
 
     # Always built: a debugger would prefer a stale package to the fresh .dwo files.
     package = ctx.actions.declare_file(stem + ".so.dwp")
@@ -42,9 +43,9 @@ def _debug_kernels(ctx):
         _library(ctx, op, {op: described(ctx, op, op = op, dtypes = ctx.attr.dtypes)})
         for op in depset(ops).to_list()
     ]
-    if ctx.files.srcs:
-        sources = ctx.files.srcs + ctx.files.hdrs
-        libraries.append(_library(ctx, ctx.label.name, described_sources(ctx), sources))
+    if ctx.files.srcs or ctx.attr.deps:
+        descriptions = described_sources(ctx) or fail("srcs and deps have no C++ file to compile")
+        libraries.append(_library(ctx, ctx.label.name, descriptions, source_files(ctx)))
 
     def declare(name):
         return ctx.actions.declare_file("{}/{}".format(ctx.label.name, name))

@@ -1,6 +1,7 @@
 """Compiles kernels' sources, for a library or for a fuzzer."""
 
 load(":actions.bzl", "ACTION_ATTRS", "include_flags", "run", "run_helper")
+load(":deps.bzl", "CPP", "deps_aspect", "include_folders", "merged")
 load(":flags.bzl", "KERNEL", "SANITIZERS")
 load(":runtime.bzl", "RuntimeInfo")
 
@@ -12,12 +13,13 @@ UNIT_ATTRS = ACTION_ATTRS | {
 # What `described` and `described_sources` read.
 SOURCE_ATTRS = {
     "copts": attr.string_list(),
+    "deps": attr.label_list(aspects = [deps_aspect]),
     "dtypes": attr.string_list(),
     "hdrs": attr.label_list(allow_files = True),
     "includes": attr.string_list(),
     "linkopts": attr.string_list(),
     "printf": attr.string_list(),
-    "srcs": attr.label_list(allow_files = [".cc", ".cpp", ".cxx"]),
+    "srcs": attr.label_list(allow_files = ["." + suffix for suffix in CPP + ["h", "hh", "hpp", "hxx", "inc"]]),
 }
 
 def sanitizer_flags(names):
@@ -49,20 +51,27 @@ def described(ctx, name, **unit):
     return description
 
 def described_sources(ctx):
-    root = ctx.label.workspace_root or "."
-    includes = [root] + ["/".join([root, ctx.label.package, folder]) for folder in ctx.attr.includes]
+    deps = merged(ctx.attr.deps)
+    includes = include_folders(ctx, ctx.attr.includes) + deps.includes.to_list()
+    copts = deps.defines.to_list() + ctx.attr.copts
+    own = [struct(file = file, includes = includes, copts = copts) for file in ctx.files.srcs if file.extension in CPP]
+    linkopts = [file.path for file in deps.linked.to_list()] + ctx.attr.linkopts
+    linkopts += [flag for flags in deps.linkopts.to_list() for flag in flags]
     descriptions = {}
-    for index, source in enumerate(ctx.files.srcs):
+    for index, source in enumerate(own + deps.compiled.to_list()):
         name = "source{}".format(index)
         descriptions[name] = described(
             ctx,
             name,
-            source = source.path,
-            includes = includes,
-            copts = ctx.attr.copts,
-            linkopts = ctx.attr.linkopts,
+            source = source.file.path,
+            includes = source.includes,
+            copts = source.copts,
+            linkopts = linkopts,
         )
     return descriptions
+
+def source_files(ctx):
+    return ctx.files.srcs + ctx.files.hdrs + merged(ctx.attr.deps).files.to_list()
 
 def described_in_files(ctx):
     """For the Python package. Describing units in files keeps users' text out of BUILD files."""

@@ -34,6 +34,11 @@ def _likely_cause(error: str, targets: Sequence[Target]) -> str:
     trees = [Tree(Path(root)) for root in roots if root in error or "ld.lld" in error]
     if other := next((tree for tree in trees if tree.is_other_release), None):
         return f"the source is TensorFlow {other.version}, and the wheel is {find_wheel().version}"
+    if trees and re.search(r"\.(pb\.h|inc)' file not found", error):
+        return (
+            "TensorFlow's build generates that header, and the wheel leaves it out. Add a folder "
+            "that has it with --include, or see `tfndbg bazelrc` for a full build"
+        )
     if "file not found" in error:
         return "a folder of headers is missing; add it with --include"
     if "undefined symbol" in error:

@@ -1,6 +1,7 @@
 """Links a library against the wheel, and writes its manifest."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -17,6 +18,7 @@ _FLAGS = (
     "-Wl,-z,defs,--build-id,--compress-debug-sections=zlib,--error-limit=0",
 )
 _UNIT = "--unit="
+_SHARED = re.compile(r"[^-].*\.so(?:\.\d+)*")
 _UNDEFINED = re.compile(rb"error: undefined symbol: (\w+)$", re.MULTILINE)
 _FUNCTOR = re.compile(r"\btensorflow::(?:\w+::)*?((?:functor::|Launch)\w+)<")
 
@@ -49,7 +51,12 @@ def units_among(arguments: Sequence[str]) -> tuple[list[PreparedUnit], list[str]
     folders = [word.removeprefix(_UNIT) for word in arguments if word.startswith(_UNIT)]
     units = [json.loads(Path(folder, "unit.json").read_bytes()) for folder in folders]
     words = [word for word in arguments if not word.startswith(_UNIT)]
-    return units, words + (units[0]["linkopts"] if units else [])
+    linkopts = units[0]["linkopts"] if units else []
+    # A shared library has to be found again when ours is loaded, from any folder.
+    for shared in [word for word in linkopts if _SHARED.fullmatch(word)]:
+        linkopts[linkopts.index(shared)] = path = os.path.realpath(shared)
+        linkopts += ["-Xlinker", f"-rpath={os.path.dirname(path)}"]
+    return units, words + linkopts
 
 
 def main(library: str, *arguments: str) -> None:

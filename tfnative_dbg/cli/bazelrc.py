@@ -9,7 +9,7 @@ from pathlib import PurePath
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error
 from tfnative_dbg.kernels.arguments import add_list
-from tfnative_dbg.kernels.choice import names_files
+from tfnative_dbg.kernels.choice import names_files, names_function
 
 _FLAGS = """\
 build --per_file_copt={}
@@ -24,11 +24,15 @@ _GLOB = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", ".": "[.]"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="+", metavar="FILE|OP", help="a file may be a glob")
+    parser.add_argument("names", nargs="+", metavar="FILE|OP|FUNCTION", help="a file may be a glob")
     add_list(parser, "--sanitize", "address", "also instrument these files with ASAN")
 
 
 def _files(name: str) -> list[str]:
+    if names_function(name):
+        from tfnative_dbg.catalog import functions
+
+        return functions.resolve(name).files
     if names_files(name):
         path = PurePath(name).as_posix()
         # Bazel matches paths within the workspace.

@@ -84,6 +84,12 @@ class Choice:
 
     @functools.cached_property
     def _files_and_ops(self) -> tuple[list[Path], list[str]]:
+        if header := next((name for name in self.kernels if name.endswith(".h")), None):
+            raise Error(
+                f"{header} is a header, whose code was compiled into every file that uses it",
+                "give --debug a .cc file that uses it; to change it everywhere, `tfndbg bazelrc "
+                "FILE.cc` prints the flags for a full build",
+            )
         names = [name for name in self.kernels if not is_prebuilt(name)]
         files = (file for name in names if names_files(name) for file in self._files(name))
         ops = (load_catalog().resolve(name) for name in names if not names_files(name))

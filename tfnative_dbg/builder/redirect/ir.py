@@ -142,7 +142,7 @@ class Module:
 
         parts = list(self._rest)
         for each in self.definitions.values():
-            if each.name in kept and any(name in replaced for name in each.references):
+            if each.name in kept and not replaced.keys().isdisjoint([each.name, *each.references]):
                 parts.append(_replace_thread_locals(_REFERENCE_OR_STRING.sub(replace, each.text)))
             elif each.name in kept:
                 parts.append(each.text)

@@ -8,7 +8,7 @@ from tfnative_dbg.builder.manifest import Jump, RedirectedFile
 from tfnative_dbg.builder.redirect.ir import Definition, Module, reachable
 from tfnative_dbg.builder.redirect.twins import JUMP_BYTES, StockFile, full_build
 from tfnative_dbg.catalog.functions import plain_name
-from tfnative_dbg.catalog.stock import Symbol
+from tfnative_dbg.catalog.stock import ANCHORS, Symbol
 from tfnative_dbg.environment.cache import digest
 from tfnative_dbg.errors import Error
 
@@ -22,6 +22,11 @@ define internal void @tfndbg.offer_op(ptr %wrapper) {{
 }}"""
 _MOST_NAMED = 8
 _ZERO = re.compile(r"zeroinitializer|null|undef|0")
+
+
+def _ours(name: str) -> str:
+    """Our definition must not take an anchor's name, or every distance would be from our copy."""
+    return f"@{name}.ours" if name in ANCHORS else f"@{name}"
 
 
 def _some(names: list[str]) -> str:
@@ -128,13 +133,8 @@ class Rewrite:
     def _address_of(self, symbol: Symbol) -> str:
         return f"getelementptr (i8, ptr @{symbol.anchor.name}, i64 {symbol.distance})"
 
-    def _declare_anchors(self, kept: set[str]) -> None:
+    def _declare_anchors(self) -> None:
         for anchor in {symbol.anchor for symbol in self._bound.values()}:
-            if anchor.name in kept:
-                raise Error(
-                    f"{self._source.name} cannot be redirected: it defines {anchor.name}",
-                    full_build(self._source.name),
-                )
             if not self._module.declares(anchor.name):
                 storage = "thread_local global" if anchor.is_thread_local else "global"
                 self._module.add(f"@{anchor.name} = external {storage} [0 x i8]")
@@ -148,7 +148,7 @@ class Rewrite:
             if self._definitions[name].kind == "function":
                 count = f"%tfndbg.calls = atomicrmw add ptr @{counter}, i64 1 monotonic"
                 self._definitions[name].start_with(count)
-        pointers = ", ".join(f"ptr @{name}" for name, _ in by_address.values())
+        pointers = ", ".join(f"ptr {_ours(name)}" for name, _ in by_address.values())
         self._module.add(f"@{table} = constant [{len(by_address)} x ptr] [{pointers}]")
         self._module.add(f"@{counter} = global i64 0, align 8")
         return [
@@ -202,8 +202,9 @@ class Rewrite:
         self._module.add(
             f"@llvm.global_ctors = appending global [{len(run)} x {{i32, ptr, ptr}}] [{rows}]"
         )
-        self._declare_anchors(kept)
+        self._declare_anchors()
         replaced = {name: self._address_of(symbol) for name, symbol in self._bound.items()}
+        replaced |= {name: _ours(name) for name in kept.intersection(ANCHORS)}
         if ops:
             self._module.add(_OFFER_OP.format(counter=counter))
             replaced[_REGISTER_OP] = "@tfndbg.offer_op"
