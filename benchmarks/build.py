@@ -38,34 +38,34 @@ launcher.main("shutdown")
 _numbers = itertools.count()
 
 
-def _run(*command: str, cwd: str | None = None) -> str:
+def run(*command: str, cwd: str | None = None) -> str:
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True).stdout
 
 
 def _bare_compiler(kernel: str, *options: str) -> Callable[[], object]:
-    library = _run(_TFNDBG, "build", kernel, *options).strip()
+    library = run(_TFNDBG, "build", kernel, *options).strip()
     command = json.loads(Path(f"{library}.json").read_bytes())["commands"][0]
     output = os.path.abspath("bare.o")
-    return lambda: _run(*command["arguments"], "-o", output, cwd=command["directory"])
+    return lambda: run(*command["arguments"], "-o", output, cwd=command["directory"])
 
 
 def _changed_probe(place: str) -> str:
     return f"--printf={place}=change {next(_numbers)}"
 
 
-def _show(title: str, time: float, bare: float | None = None) -> None:
+def show(title: str, time: float, bare: float | None = None) -> None:
     ratio = f"  {time / bare:.2f}x the bare compiler's {bare:.1f} s" if bare else ""
     print(f"{title:52}{time:6.2f} s{ratio}", flush=True)
 
 
-def _rebuild(kernel: str, place: str, *options: str) -> None:
+def time_rebuild(kernel: str, place: str, *options: str) -> None:
     def rebuild() -> None:
-        _run(_TFNDBG, "build", kernel, _changed_probe(place), *options)
+        run(_TFNDBG, "build", kernel, _changed_probe(place), *options)
 
     bare = _bare_compiler(kernel, *options)
     rebuild()
     times = paired({"ours": rebuild, "bare": bare}, 3)
-    _show(f"rebuild for a changed probe: {Path(kernel).name}", times["ours"], times["bare"])
+    show(f"rebuild for a changed probe: {Path(kernel).name}", times["ours"], times["bare"])
 
 
 def _log_place() -> str:
@@ -75,31 +75,31 @@ def _log_place() -> str:
 
 
 def main(extra: list[str]) -> None:
-    cold = float(_run(sys.executable, "-c", _TIMED_SWAP))
+    cold = float(run(sys.executable, "-c", _TIMED_SWAP))
     bare = _bare_compiler("Log")
-    _show("dbg.swap('Log'), with only the toolchain cached", cold, seconds(bare))
-    _show("a second op", seconds(lambda: _run(_TFNDBG, "build", "Exp")))
-    cached = sorted(float(_run(sys.executable, "-c", _TIMED_SWAP)) for _ in range(5))
-    _show("dbg.swap('Log'), cached", cached[2])
-    _show("tfndbg which Log", paired({"": lambda: _run(_TFNDBG, "which", "Log")}, 9)[""])
+    show("dbg.swap('Log'), with only the toolchain cached", cold, seconds(bare))
+    show("a second op", seconds(lambda: run(_TFNDBG, "build", "Exp")))
+    cached = sorted(float(run(sys.executable, "-c", _TIMED_SWAP)) for _ in range(5))
+    show("dbg.swap('Log'), cached", cached[2])
+    show("tfndbg which Log", paired({"": lambda: run(_TFNDBG, "which", "Log")}, 9)[""])
 
-    _rebuild("Log", _log_place())
-    _rebuild(_CUSTOM_OP, "moving_sum.cc:31")
+    time_rebuild("Log", _log_place())
+    time_rebuild(_CUSTOM_OP, "moving_sum.cc:31")
     if extra:
-        _rebuild(*extra)
+        time_rebuild(*extra)
 
     Path("log.py").write_text(_SCRIPT)
-    run = (_TFNDBG, "run", "--debug", "Log")
-    _run(*run, "log.py")
+    launch = (_TFNDBG, "run", "--debug", "Log")
+    run(*launch, "log.py")
     actions: dict[str, Callable[[], object]] = {
-        "script": lambda: _run(sys.executable, "log.py"),
-        "cached": lambda: _run(*run, "log.py"),
-        "probe": lambda: _run(*run, _changed_probe(_log_place()), "log.py"),
+        "script": lambda: run(sys.executable, "log.py"),
+        "cached": lambda: run(*launch, "log.py"),
+        "probe": lambda: run(*launch, _changed_probe(_log_place()), "log.py"),
         "bare": bare,
     }
     times = paired(actions, 5)
-    _show("tfndbg run, cached, beyond the script's own time", times["cached"] - times["script"])
-    _show(
+    show("tfndbg run, cached, beyond the script's own time", times["cached"] - times["script"])
+    show(
         "a changed probe's output, beyond the script's own",
         times["probe"] - times["script"],
         times["bare"],
@@ -115,4 +115,4 @@ if __name__ == "__main__":
         try:
             main(sys.argv[1:])
         finally:
-            _run(sys.executable, "-c", _STOP_BAZEL)
+            run(sys.executable, "-c", _STOP_BAZEL)

@@ -19,7 +19,7 @@ from tfnative_dbg.kernels.choice import Choice
 TREE = DATA / "tree"
 PORT = "tensorflow/core/util/port.cc"
 # One library, which most of the tests share.
-FILES = ("port.cc", "traceme_recorder.cc", "core/ops/*.cc", "common_runtime/executor.cc")
+FILES = ("*/port.cc", "traceme_recorder.cc", "core/ops/*.cc", "common_runtime/executor.cc")
 ASKS_FOR_CUDA = "import tensorflow as tf; print('cuda:', tf.test.is_built_with_cuda())"
 
 
@@ -81,6 +81,9 @@ def test_what_cannot_be_matched_is_left_stock_and_named():
     assert not _call("IsZenDnnEnabled") and not _call("IsBuiltWithROCm")
     assert "uses tensorflow::IsZenDnnEnabled::ZenDNN_enabled, which has another size" in said
     assert "tensorflow::IsBuiltWithROCm: new, or has another signature" in said
+    assert "tsl::port::JobUid: uses GetStartupTime::start_up_time, which is split up" in said
+    assert _function("_ZN3tsl4port6JobUidEv", ctypes.c_int64)() == -1
+    assert _function("_ZN3tsl4port6TaskIdEv", ctypes.c_int64)() == 7
     # Ours, which calls the stock IsZenDnnEnabled.
     assert _call("IsBuiltWithNvcc")
 
@@ -185,17 +188,16 @@ def test_a_probe_in_a_function_that_stays_stock_is_refused(tmp_path):
     assert "is in no code that was built" in message
 
 
-def test_which_and_debug_find_a_functions_file(tmp_path):
+def test_which_and_debug_find_a_functions_file():
     assert "tensorflow::Placer::Run, in placer.cc\n" in tfndbg("which", "Placer::Run").stdout
     [found] = json.loads(tfndbg("which", "--json", "ExecutorImpl::RunAsyncInternal").stdout)
     assert found["files"] == ["executor.cc"]
     assert "has no function named" in refusal("which", "Placer::Walk")
     assert "needs placer.cc from the source" in refusal("build", "Placer::Run")
+    assert "tfndbg bazelrc" in refusal("build", "tensorflow/core/framework/tensor.h")
+    assert "(^|/)placer[.]cc$" in tfndbg("bazelrc", "Placer::Run").stdout
     assert "no placer.cc in" in refusal("build", "Placer::Run", "--source", TREE)
-
-    tree = shutil.copytree(TREE, tmp_path / "tree")
-    shutil.copy(tree / PORT, tree / "third_party/xla")
-    assert f"next: name one, as in --debug {PORT}" in refusal("build", "port.cc", "--source", tree)
+    assert f"next: name one, as in --debug {PORT}" in refusal("build", "port.cc", "--source", TREE)
 
 
 def test_only_a_file_without_kernels_is_redirected():

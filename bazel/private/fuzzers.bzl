@@ -58,7 +58,7 @@ def _program(ctx, name, descriptions, sources, own_flags, allow_effects):
 
 def _fuzzer(ctx):
     op = ctx.attr.op
-    descriptions = described_sources(ctx) or {"op": described(ctx, "op", op = op, dtypes = ctx.attr.dtypes)}
+    descriptions = described_sources(ctx, redirect = False) or {"op": described(ctx, "op", op = op, dtypes = ctx.attr.dtypes)}
     sources = source_files(ctx)
     return [DefaultInfo(executable = _program(ctx, ctx.label.name, descriptions, sources, False, ctx.attr.allow_effects))]
 

@@ -50,7 +50,7 @@ def described(ctx, name, **unit):
     ctx.actions.write(description, json.encode(unit | {"printf": ctx.attr.printf}))
     return description
 
-def described_sources(ctx):
+def described_sources(ctx, **unit):
     deps = merged(ctx.attr.deps)
     includes = include_folders(ctx, ctx.attr.includes) + deps.includes.to_list()
     copts = deps.defines.to_list() + ctx.attr.copts
@@ -67,6 +67,7 @@ def described_sources(ctx):
             includes = source.includes,
             copts = source.copts,
             linkopts = linkopts,
+            **unit
         )
     return descriptions
 

@@ -134,7 +134,8 @@ def _redirect(source: Path, folder: Path, rule_flags: Sequence[str]) -> Redirect
     command = [*compiler.clang_command(), *roots, f"@{folder}/compile.args"]
     # The sanitizers' passes run in the second step, on the rewritten code.
     command += ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o", "-"]
-    compiled = subprocess.run(command, stdout=subprocess.PIPE)
+    environment = os.environ | {"GLIBC_TUNABLES": compiler.MALLOC_TUNING}
+    compiled = subprocess.run(command, stdout=subprocess.PIPE, env=environment)
     if compiled.returncode != 0:
         sys.exit(compiled.returncode)
     text, file = rewrite.Rewrite(ir.Module(compiled.stdout.decode("latin-1")), source).run()

@@ -43,8 +43,7 @@ def main() -> None:
     write_script(
         Path("clang"),
         [
-            # Huge pages save Clang a tenth of its time.
-            "export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864",
+            f"export GLIBC_TUNABLES={compiler.MALLOC_TUNING}",
             f'exec {shlex.join(clang)} -fdebug-compilation-dir="$PWD" "$@"',
         ],
     )

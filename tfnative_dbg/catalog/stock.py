@@ -7,8 +7,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 from numpy.typing import NDArray
 
@@ -66,9 +68,9 @@ class StockLibrary(SymbolTable):
         self.number, self.path = number, find_wheel().libraries[number]
         super().__init__(self.path)
 
-    def _symbol(self, index: int) -> Symbol:
+    def _symbol(self, index: int | np.integer[Any]) -> Symbol:
         _, info, _, _, address, size = self._symbols[index].item()
-        return Symbol(self, int(index), self._name(index), address, size, info)
+        return Symbol(self, int(index), self._name(int(index)), address, size, info)
 
     def _write_index(self, folder: Path) -> None:
         defined = np.flatnonzero(self._symbols["section"] != 0)
@@ -145,17 +147,24 @@ class StockLibrary(SymbolTable):
         return ELFFile(self._bytes)
 
     @functools.cached_property
-    def _segments(self) -> list[tuple[int, int, int]]:
-        headers = map(self._elf._get_segment_header, range(self._elf.num_segments()))
-        loaded = (header for header in headers if header["p_type"] == "PT_LOAD")
-        return [(each["p_vaddr"], each["p_filesz"], each["p_offset"]) for each in loaded]
+    def _segments(self) -> list[Any]:
+        return [*map(self._elf._get_segment_header, range(self._elf.num_segments()))]
 
     def read(self, address: int, size: int) -> bytes:
         """The bytes that are loaded at an address. Those that the file lacks are zero."""
-        for start, length, offset in self._segments:
-            if 0 <= address - start < length:
-                return self._bytes[offset + address - start : offset + address - start + size]
+        for each in self._segments:
+            if each.p_type == "PT_LOAD" and 0 <= address - each.p_vaddr < each.p_filesz:
+                start = each.p_offset + address - each.p_vaddr
+                return self._bytes[start : start + size]
         return bytes(size)
+
+    def is_read_only(self, symbol: Symbol) -> bool:
+        # Read-only data that holds pointers is in a writable segment and also in a RELRO one.
+        return not symbol.is_thread_local and any(
+            0 <= symbol.address - each.p_vaddr < each.p_memsz and not each.p_flags & P_FLAGS.PF_W
+            for each in self._segments
+            if each.p_type in ("PT_LOAD", "PT_GNU_RELRO")
+        )
 
     def _pointers_in_data(self) -> NDArray[np.int64]:
         # Asking for a section by name would parse them all.

@@ -10,6 +10,8 @@ from tfnative_dbg.environment.toolchain import CLANG
 from tfnative_dbg.errors import Error
 
 _TARGET = "x86_64-conda-linux-gnu"
+# For GLIBC_TUNABLES. Huge pages save Clang a tenth of its time.
+MALLOC_TUNING = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"
 
 
 def clang_command() -> list[str]:

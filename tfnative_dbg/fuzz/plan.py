@@ -25,7 +25,8 @@ def fuzzer_for(op: str, choice: Choice, allow_effects: bool) -> Target:
     if not allow_effects:
         fuzzable.check_effects(op, [])
     targets = choice.targets()
-    units = tuple(unit for target in targets for unit in target.units)
+    # A fuzzer writes no jumps. Its kernel is linked with every file, and calls them directly.
+    units = tuple(dataclasses.replace(u, redirect=False) for t in targets for u in t.units)
     if not allow_effects:
         fuzzable.check_effects(op, [Path(unit.source) for unit in units if unit.source])
     extra = tuple(name for name in choice.flags.sanitize if name == "eigen")

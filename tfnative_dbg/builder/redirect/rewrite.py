@@ -55,7 +55,7 @@ class Rewrite:
 
     def _readable(self, name: str) -> str:
         text = plain_name(self._stock.readable[self._definitions[name].symbol])
-        return re.sub(r"(\$_\d+|'lambda\d*')(::operator\(\).*)?", "(lambda)", text)
+        return re.sub(r"(\$_\d+|'lambda\d*')(::operator\(\)( const)?)?", "(lambda)", text)
 
     def _leave_stock(self, name: str, reason: str) -> None:
         names = self._left_stock.setdefault(reason, [])

@@ -77,6 +77,16 @@ class StockFile:
                 return "has another initial value in the wheel"
         return None
 
+    def _twin_among(self, static: Definition, ours: set[str], theirs: set[str]) -> Symbol | None:
+        """Picks from the statics of one family."""
+        if len(ours) == len(theirs) == 1:
+            # NAME.0 is the first part of a split, and all of it if the sizes agree.
+            name = min(theirs).removesuffix(".0")
+            if name == static.symbol or (self.is_numbered(static) and "." not in name):
+                return self._locals[min(theirs)]
+        # Clang gives out $_ numbers as it goes, so even equal ones prove nothing.
+        return self._locals[static.symbol] if ours == theirs and "$_" not in static.symbol else None
+
     def statics(self) -> Matches:
         """A variable that is in neither twins nor doubts is new, or was optimised away."""
         variables = [each for each in self._definitions if each.kind == "global"]
@@ -91,8 +101,15 @@ class StockFile:
             family, twin = self._family(each.symbol), self.twin(each)
             if each.is_internal and _LOG_STATE.search(family):
                 continue
-            if each.is_internal and theirs[family] and theirs[family] != ours[family]:
-                found.doubts[each.name] = "is numbered or split up differently in the wheel"
+            if each.is_internal and theirs[family]:
+                twin = self._twin_among(each, ours[family], theirs[family])
+            if each.is_internal and theirs[family] and not twin:
+                found.doubts[each.name] = (
+                    "is split up, or told apart only by a number, in the wheel"
+                )
+            elif twin and each.is_internal and twin.library.is_read_only(twin):
+                # The stock code never assigns it, so it holds no state.
+                continue
             elif twin and (doubt := self._doubt_about(each, twin)):
                 found.doubts[each.name] = doubt
             elif twin:
