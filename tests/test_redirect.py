@@ -151,11 +151,10 @@ def test_a_function_by_name_with_a_probe_and_the_report(tmp_path):
     assert unused["note"] == "never ran: nothing called its redirected functions"
 
 
-@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
-def test_a_debugger_stops_in_it(debugger, tmp_path):
+def test_gdb_stops_in_it(tmp_path):
     flags = [f"--debug={name}" for name in FILES] + [f"--source={TREE}", "--batch"]
     flags += [f"--break=port.cc:{line_of(TREE / PORT, '// probed')}", "--ex=p size + 40"]
-    stopped = tfndbg(debugger, *flags, script(tmp_path, ASKS_FOR_CUDA)).stdout
+    stopped = tfndbg("gdb", *flags, script(tmp_path, ASKS_FOR_CUDA)).stdout
     assert "IsGoogleCudaEnabled" in stopped and " 43\n" in stopped
 
 

@@ -33,7 +33,8 @@ def names_function(name: str) -> bool:
 
 
 def is_prebuilt(name: str) -> bool:
-    return not names_files(name) and (name.endswith(".so") or os.sep in name)
+    is_source = names_files(name) or name.endswith(".h")
+    return not is_source and (name.endswith(".so") or os.sep in name)
 
 
 def _local_files(pattern: str) -> list[Path]:
