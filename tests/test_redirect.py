@@ -160,7 +160,7 @@ def test_gdb_stops_in_it(tmp_path):
 
 def test_asan_finds_a_bug_in_an_edit_saved_with_crlf_and_a_bom(tmp_path):
     tree = _edited_tree(tmp_path, PORT, "size == 3", "(new char[3])[size]")
-    flags = ["--debug", tree / PORT, "--sanitize=address", "--out", tmp_path / "out"]
+    flags = ["--debug", tree / PORT, "--sanitize=address,undefined", "--out", tmp_path / "out"]
     ran = tfndbg("run", *flags, script(tmp_path, ASKS_FOR_CUDA), status=1)
     assert report(tmp_path / "out")["outcome"] == "sanitizer"
     assert f"port.cc:{line_of(TREE / PORT, '// probed')}" in ran.stderr

@@ -136,6 +136,8 @@ class Module:
 
     def text(self, kept: Collection[str], replaced: Mapping[str, str]) -> str:
         """The module with only these definitions, and constant expressions for some names."""
+        # Unnamed globals must be numbered without gaps, so those that are left get names.
+        replaced = {**replaced, **{name: f"@unnamed.{name}" for name in kept if name.isdigit()}}
 
         def replace(found: re.Match[str]) -> str:
             return replaced.get(found[1], found[0])
@@ -148,7 +150,8 @@ class Module:
                 parts.append(each.text)
 
         def forget(found: re.Match[str]) -> str:
-            return "ptr null" if found[1] in self.definitions and found[1] not in kept else found[0]
+            is_gone = found[1] in replaced or found[1] not in kept
+            return "ptr null" if found[1] in self.definitions and is_gone else found[0]
 
         # Debug info names the functions and variables that are template arguments.
         return "".join([*parts, *self._added, re.sub(f"ptr {_NAME}", forget, self._metadata)])

@@ -6,7 +6,8 @@ namespace tensorflow {
 namespace {
 
 struct Registrar {
-  Registrar() { std::fputs("registered again\n", stderr); }
+  Registrar() { std::fputs(message, stderr); }
+  const char* message = "registered again\n";
 } registrar;
 
 std::string new_static = std::string(3, 'x');
