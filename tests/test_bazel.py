@@ -139,7 +139,7 @@ def test_another_workspace_uses_the_macro(dependent):
     assert [command["file"] for command in commands] == [source]
 
 
-def test_the_macro_takes_libraries_and_a_file_of_tensorflows(dependent):
+def test_the_macro_takes_libraries_and_a_file_of_tensorflows(dependent, tmp_path):
     workspace = dependent
     compiler = _with_cc_rules(workspace)
     for name in ("tensorflow/core/util", "lib/include", "copy/tensorflow/core/framework"):
@@ -169,7 +169,7 @@ def test_the_macro_takes_libraries_and_a_file_of_tensorflows(dependent):
         script(workspace, text, name)
     run(BAZEL, "build", "//:mine", cwd=workspace, CC=compiler)
 
-    asks = script(workspace, "import tensorflow as tf; print(tf.test.is_built_with_cuda())")
+    asks = script(tmp_path, "import tensorflow as tf; print(tf.test.is_built_with_cuda())")
     ran = tfndbg("run", "--debug", "bazel-bin/mine", "--watch=off", asks, cwd=workspace)
     assert ran.stdout == "True\n"
     assert "copy" not in (workspace / "bazel-bin/mine/compile_commands.json").read_text()
