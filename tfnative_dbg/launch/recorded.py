@@ -1,6 +1,7 @@
 """Runs a command with a recording, and reports on it."""
 
 import contextlib
+import os
 import shlex
 import signal
 import sys
@@ -14,7 +15,7 @@ from typing import TypeVar
 
 from tfnative_dbg.errors import notice
 from tfnative_dbg.launch.parent import Child, Plan, shell_status
-from tfnative_dbg.recording import closing, metadata
+from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.runs import new_folder
 from tfnative_dbg.stream import sender_process
 
@@ -65,14 +66,17 @@ def _interruptible() -> Iterator[None]:
 
 def _finish(folder: Path, status: int, error_exitcode: int) -> int:
     """Ends the recording and reports. Returns `error_exitcode` unless the outcome is ok."""
+    from tfnative_dbg.recording import closing
     from tfnative_dbg.recording.folder import Folder
     from tfnative_dbg.report.summary import summarize
     from tfnative_dbg.report.terminal import SHOWN_TENSORS, print_report
+    from tfnative_dbg.watch import step_reruns
 
     try:
         closing.close_run(folder, status)
         with _interruptible():
             sender_process.wait_for_all(folder)
+            step_reruns.finish(folder, os.getpid())
             print(file=sys.stderr)
             print_report(recording := Folder(folder), sys.stderr, SHOWN_TENSORS)
             if error_exitcode and summarize(recording)["outcome"] == "ok":
