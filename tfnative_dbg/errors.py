@@ -12,6 +12,16 @@ class Error(Exception):
         self.problem = problem
 
 
+class NeedsSource(Error):
+    """TensorFlow's source is needed, and none was given. The CLI prints a whole command for it."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(
+            problem,
+            'give source="upstream" to fetch it, or a checkout; on a command line, --source',
+        )
+
+
 class NonFiniteError(Error):
     """A watch with stop_on_nan has found a birth. `finding` is as in the report."""
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from tfnative_dbg.catalog.registrations import Registration, load_catalog
-from tfnative_dbg.environment import settings
 from tfnative_dbg.environment.wheel import find_wheel
-from tfnative_dbg.errors import Error
+from tfnative_dbg.errors import Error, NeedsSource
 
 COMMON_DTYPES = ("float32", "float64", "int32", "int64", "bool")
 ALL_DTYPES = "all"
@@ -57,10 +56,9 @@ def with_dtypes(registrations: list[Registration], dtypes: Sequence[str]) -> lis
 def no_source_error(op: str) -> Error:
     registrations = with_dtypes(load_catalog().registrations(op), ())
     files = ", ".join(sorted({entry.file for entry in registrations if entry.file}))
-    return Error(
+    return NeedsSource(
         f"the code of {op} is not in the wheel's headers. It needs {files or 'its file'} from the "
-        f"source of TensorFlow {find_wheel().version}",
-        f"add --source with a checkout or a git URL of TensorFlow, or set {settings.SOURCE}",
+        f"source of TensorFlow {find_wheel().version}"
     )
 
 

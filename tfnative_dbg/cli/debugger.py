@@ -4,6 +4,9 @@ import argparse
 import dataclasses
 import json
 import os
+import re
+import shlex
+import sys
 from pathlib import Path
 
 from tfnative_dbg.catalog.registrations import load_catalog
@@ -28,7 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_kernels(parser)
     add_repeatable(
-        parser, "--break", "OP|FILE:LINE", "stop in a rebuilt op's Compute, or at a line"
+        parser,
+        "--break",
+        "OP|FILE:LINE|FUNCTION",
+        "stop in a rebuilt op's Compute, at a line, or in a C++ function such as Placer::Run",
     )
     parser.add_argument("--break-node", metavar="PATTERN", help="stop before the nodes that match")
     parser.add_argument("--break-nan", action="store_true", help="stop where a bad value is born")
@@ -78,6 +84,9 @@ def _target(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Ch
     if arguments.script or arguments.module:
         raise Error("a script cannot go with --pid, --core or --replay", "leave out one of them")
     if arguments.replay:
+        from tfnative_dbg.debuggers.cores.recording import recording_for
+
+        arguments.replay = recording_for(arguments.replay)
         return _replay(arguments, stops)
     if arguments.debug or arguments.launch_json or any(":" not in stop for stop in stops):
         raise Error(
@@ -93,6 +102,22 @@ def _target(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Ch
     return Target(pid=arguments.pid, core=arguments.core), choice(arguments)
 
 
+def _next_step(
+    arguments: argparse.Namespace, target: Target, kernels: Choice, asks_for_stop: bool
+) -> str | None:
+    """What to do once the debugger has shown a crash."""
+    if arguments.replay:
+        from tfnative_dbg.replay.next_step import after_debugger
+
+        return after_debugger(arguments.replay, kernels, arguments.command)
+    # With no breakpoint, rebuilt code was run to see where it crashes.
+    if asks_for_stop or not (target.command and kernels.kernels):
+        return None
+    flags = kernels.as_flags() + ([] if kernels.flags.sanitize else ["--sanitize=address"])
+    flags += ["--keep-optimizers"] if arguments.keep_optimizers else []
+    return shlex.join(["tfndbg", "run", *flags, *target.command[1:]])
+
+
 def _write_new(path: Path, content: object) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -104,8 +129,12 @@ def _write_new(path: Path, content: object) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     stops = vars(arguments)["break"]
+    places = [stop for stop in stops if re.search(r"(?<!:):\d+$", stop)]
+    functions = [stop for stop in stops if ":" in stop and stop not in places]
+    if wrong := [stop for stop in functions if "::" not in stop]:
+        raise Error(f"cannot stop at {wrong[0]}", "give an op, FILE:LINE or Class::Function")
+    asks_for_stop = bool(stops or arguments.break_node or arguments.break_nan)
     target, kernels = _target(arguments, stops)
-    places = [stop for stop in stops if ":" in stop]
     ops = [stop for stop in stops if ":" not in stop]
     kernels = _with_ops(kernels, ops)
     plan = make_plan(kernels, arguments.keep_optimizers, WATCH)
@@ -116,11 +145,20 @@ def main(arguments: argparse.Namespace) -> int:
         breaks.append("break-nan")
     told = setup(plan, places + ops_that_run_for(ops), breaks if target.command else [])
     told |= {"ops": [*kernels.kernels], "core": str(target.core), "attached": bool(target.pid)}
+    if functions:
+        from tfnative_dbg.debuggers.breakpoints import entries
+
+        rebuilt = [library.path for library in plan.libraries]
+        told["functions"] = [entry for name in functions for entry in entries(name, rebuilt)]
     if arguments.launch_json:
         _write_new(arguments.launch_json, commands.launch_json(arguments.command, target, told))
         return 0
     first = [] if target.command else [f"tf {line}" for line in breaks]
     start = commands.gdb if arguments.command == "gdb" else commands.lldb
     command = start(target, told, first + arguments.ex, arguments.batch)
+    step = _next_step(arguments, target, kernels, asks_for_stop)
     with Child(command, {commands.SETUP: json.dumps(told)}) as child:
-        return shell_status(child.wait() or 0)
+        status = child.wait()
+    if step:
+        print(f"next: {step}", file=sys.stderr)
+    return shell_status(status or 0)

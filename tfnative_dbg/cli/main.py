@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import shlex
 import signal
 import sys
 from typing import Any
@@ -23,7 +24,7 @@ from tfnative_dbg.cli import (
     ui,
     which,
 )
-from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.errors import Error, NeedsSource, notice
 
 _REFUSED = 2
 
@@ -86,6 +87,11 @@ def main() -> int:
         code: int = arguments.main(arguments)
         if sys.stdout:
             sys.stdout.flush()
+    except NeedsSource as error:
+        # Flags that follow a script's name would be the script's.
+        again = ["tfndbg", arguments.command, "--source", "upstream", *sys.argv[2:]]
+        notice(f"{error.problem}\nnext: {shlex.join(again)}")
+        return _REFUSED
     except Error as error:
         notice(str(error))
         return _REFUSED

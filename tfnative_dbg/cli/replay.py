@@ -8,22 +8,26 @@ from pathlib import Path
 from tfnative_dbg.kernels.arguments import add_kernels, choice
 from tfnative_dbg.launch.parent import make_plan
 from tfnative_dbg.launch.recorded import run_recorded
+from tfnative_dbg.recording.runs import new_folder
 from tfnative_dbg.watch.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("folder", type=Path, metavar="DIR|CORE")
     parser.add_argument("--out", type=Path, metavar="DIR", help="where to record the replay")
     add_kernels(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from tfnative_dbg.debuggers.cores.recording import recording_for
+    from tfnative_dbg.replay import next_step
     from tfnative_dbg.replay.choice import choose
 
-    replay = choose(arguments.folder)
+    replay = choose(recording_for(arguments.folder))
     os.environ.update(replay.variables)
     # The script calls its kernel directly, so no optimiser can replace it.
-    plan = make_plan(replay.kernels(choice(arguments), ["replay"]), True, Options("check"))
-    return run_recorded(
-        plan, replay.command, arguments.out, shown_as=[sys.executable, str(replay.script)]
-    )
+    kernels = replay.kernels(choice(arguments), ["replay"])
+    plan, out = make_plan(kernels, True, Options("check")), arguments.out or new_folder()
+    status = run_recorded(plan, replay.command, out, shown_as=[sys.executable, str(replay.script)])
+    next_step.after_replay(replay, kernels, out)
+    return status

@@ -1,4 +1,4 @@
-"""Show what a recording holds."""
+"""Show what a recording or a core file holds."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from tfnative_dbg.errors import Error
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("folder", type=Path, metavar="DIR|CORE")
     table = parser.add_argument_group("a table in the place of the report")
     which = table.add_mutually_exclusive_group()
     which.add_argument("--placements", action="store_true", help="where each node ran")
@@ -21,13 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from tfnative_dbg.debuggers.cores.recording import recording_for
     from tfnative_dbg.recording.folder import Folder
     from tfnative_dbg.report import tables
     from tfnative_dbg.report.summary import summarize
     from tfnative_dbg.report.terminal import print_report
     from tfnative_dbg.report.text import show
 
-    folder = Folder(arguments.folder)
+    folder = Folder(recording_for(arguments.folder))
     if arguments.placements:
         table, as_text = folder.placements(), tables.placements_text
     elif arguments.logs:

@@ -43,9 +43,13 @@ def _print_op(op: str) -> None:
         if header:
             print(f"  rebuild from the wheel's {header}: tfndbg build --debug {op}")
         else:
-            print(f"  rebuild from TensorFlow's source: tfndbg build --debug {op} --source DIR")
+            print(
+                f"  rebuild from TensorFlow's source: tfndbg build --debug {op} --source upstream"
+            )
     if others := [other for other in catalog.ops if other != op == asked_op(other)]:
         print(f"  oneDNN or Grappler may run it as {', '.join(others)}")
+    if unbuilt := [o for o in others if not any(r.recipe for r in catalog.registrations(o))]:
+        print(f"  of those, rebuilding {', '.join(unbuilt)} needs --source upstream")
 
 
 def main(arguments: argparse.Namespace) -> int:

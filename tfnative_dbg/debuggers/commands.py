@@ -38,7 +38,11 @@ def gdb(target: Target, setup: Setup, commands: Sequence[str], batch: bool) -> l
     else:
         # The libraries are loaded already, so the load catchpoint will not read their symbols.
         first = [f"sharedlibrary {setup['libraries'][0]}\\|/libc[.]so"]
-        first += ["python in_gdb.read_symbols_of_stack()", "frame"] if target.core else []
+        first += (
+            ["python in_gdb.read_symbols_of_stack()", "frame", "python in_gdb.show_crash()"]
+            if target.core
+            else []
+        )
         last = [
             sys.executable,
             *(["-p", str(target.pid)] if target.pid else ["-c", str(target.core)]),

@@ -19,15 +19,24 @@ WATCH = Options("check", max_mb=8)
 CACHED_BUILDS = "/builds/[^/]*/[^/]*[.]so$"
 
 
+def layout() -> dict[str, int]:
+    """The hook's self-test must have run."""
+    offsets: dict[str, int] = json.loads(
+        hooks.self_test_file().with_name(hooks.LAYOUT).read_bytes()
+    )
+    return offsets
+
+
 def setup(plan: Plan, stops: Sequence[str] = (), commands: Sequence[str] = ()) -> Setup:
     """A stop is an op, or FILE:LINE. `commands` are run by `tf` before the program starts."""
     names = [library.path.name for library in plan.libraries]
     patterns = ["/" + re.sub(r"\W", ".", name, flags=re.ASCII) + "$" for name in (*names, HOOKS)]
     return {
         "python": sys.executable,
-        "layout": json.loads(hooks.self_test_file().with_name(hooks.LAYOUT).read_bytes()),
+        "layout": layout(),
         "variables": plan.variables(None),
         "rebuilt": names,
+        "rebuilt_paths": [str(library.path) for library in plan.libraries],
         # One pattern, since gdb runs the commands of only one catchpoint for each load.
         "libraries": ["\\|".join([*patterns, CACHED_BUILDS])],
         "stops": list(stops),

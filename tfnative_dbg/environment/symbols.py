@@ -66,12 +66,6 @@ class SymbolTable:
             for index, file in zip(found, files, strict=True)
         }
 
-    def functions_at(self, addresses: list[int]) -> list[str | None]:
-        starts, sizes = (np.ascontiguousarray(self._symbols[field]) for field in ("value", "size"))
-        # Below a symbol's start, the difference wraps round to a huge number.
-        holders = (np.flatnonzero(np.uint64(address) - starts < sizes) for address in addresses)
-        return [self._name(found[0]) if len(found) else None for found in holders]
-
     def addresses_of(self, names: Collection[str]) -> dict[str, int]:
         """The address of each name. Names that are undefined or ambiguous are left out."""
         symbols = self._symbols[self._symbols["section"] != 0]

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from tfnative_dbg.environment import user_code
+from tfnative_dbg.environment import settings, user_code
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.metadata import Metadata
 from tfnative_dbg.recording.node import Node
@@ -53,6 +53,12 @@ def run_flags(metadata: Metadata) -> list[str]:
     """The kernel flags of the command line. The first release recorded only the sanitizers."""
     sanitize = [f"--sanitize={name}" for name in metadata.get("sanitize", [])]
     return only_kernel_flags(metadata.get("kernel_flags", sanitize))
+
+
+def source_flags(flags: Sequence[str]) -> list[str]:
+    """What to add to `flags` so that they have TensorFlow's source."""
+    known = os.environ.get(settings.SOURCE) or any(flag.startswith("--source") for flag in flags)
+    return [] if known else ["--source", "upstream"]
 
 
 def rebuilding_flags(part: ProcessRecording, node: Node, metadata: Metadata) -> list[str]:
@@ -125,11 +131,13 @@ def _stop_flags(folder: Folder, ran_as: str, name: str) -> list[str]:
     return ["--break-node", name, "--ex", "tf op"]
 
 
-def gdb_command(folder: Folder, ran_as: str = "", node: str = "") -> str:
+def gdb_command(folder: Folder, ran_as: str = "", node: str = "", flags: Sequence[str] = ()) -> str:
     """Runs the script under gdb, and stops at the node if one is given. A crash stops by itself."""
-    words = _stop_flags(folder, ran_as, node)
+    words = [*flags, *_stop_flags(folder, ran_as, node)]
     if command := command_for(folder.metadata, "gdb", *words):
         return command
+    if core := folder.metadata.get("core"):
+        return shlex.join(["tfndbg", "gdb", "--core", core, "--ex", "tf op"])
     for script in (part.process.get("script") for part in folder.parts):
         # A notebook's first argument is ipykernel's launcher.
         is_script = script and script[0].endswith(".py") and "-packages/" not in script[0]

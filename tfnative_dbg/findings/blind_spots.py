@@ -85,6 +85,8 @@ def _of_stream(part: ProcessRecording) -> Iterator[str]:
 
 
 def _of_watch(folder: Folder) -> list[str]:
+    if "core" in folder.metadata:
+        return ["everything before the core was written, since the job was not watched"]
     level = folder.metadata.get("level", "")
     spots = [_LEVELS[level]] if level in _LEVELS else []
     if not folder.parts and folder.metadata.get("served"):

@@ -108,6 +108,9 @@ def find(folder: Folder) -> Iterator[Doubt]:
     """The gravest first."""
     if folder.damage:
         yield Doubt(DAMAGED)
+    if "core" in folder.metadata:
+        yield Doubt("the job was not watched")
+        return
     if figures := folder.metadata.get("fuzz"):
         # The folder of a single finding never has figures.
         if "inputs" not in figures and not (folder.path / fuzz.FINDING).exists():

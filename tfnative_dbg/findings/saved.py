@@ -64,7 +64,9 @@ def replay_flags(part: ProcessRecording, node: Node, metadata: Metadata) -> list
     ]
 
 
-def next_step(part: ProcessRecording, found: Evidence, metadata: Metadata) -> str | None:
+def next_step(
+    part: ProcessRecording, found: Evidence, metadata: Metadata, command: str = "gdb --replay"
+) -> str | None:
     """A replay if all inputs were saved, or the rerun that would save them, or else None."""
     saved = found.get("saved")
     if not (saved and (known := advice.find_node([part], found["ran_as"], found["node"]))):
@@ -79,6 +81,8 @@ def next_step(part: ProcessRecording, found: Evidence, metadata: Metadata) -> st
         return how_to_save(found, metadata)
     # A recording stands for its first finding, which the crash of its only process is.
     recording = part.folder.parent
-    is_first = found.get("signal") and len([*recording.glob("process-*")]) == 1
+    is_first = (found.get("signal") or found.get("sanitizer")) and len(
+        [*recording.glob("process-*")]
+    ) == 1
     call = recording if is_first else recording / saved["folder"]
-    return shlex.join(["tfndbg", "gdb", "--replay", str(call), *replay_flags(*known, metadata)])
+    return shlex.join(["tfndbg", *command.split(), str(call), *replay_flags(*known, metadata)])

@@ -28,7 +28,7 @@ def add_kernels(parser: argparse.ArgumentParser) -> None:
     add_repeatable(group, "--debug", "OP|FILE", debug)
     dtypes = f"the dtypes to rebuild, or {ALL_DTYPES} (default: {','.join(COMMON_DTYPES)})"
     add_list(group, "--dtypes", "A,B", dtypes)
-    source = f"TensorFlow's source: a folder or a git URL (default: ${settings.SOURCE})"
+    source = f"TensorFlow's source: a folder, a git URL or upstream (default: ${settings.SOURCE})"
     group.add_argument("--source", metavar="DIR|URL", help=source)
     add_repeatable(
         group, "--printf", "FILE:LINE=TEXT", "print TEXT, with {expressions}, before a line"

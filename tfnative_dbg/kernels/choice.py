@@ -16,7 +16,7 @@ from tfnative_dbg.builder.unit import Target
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.catalog.selection import ALL_DTYPES
 from tfnative_dbg.environment import settings
-from tfnative_dbg.errors import Error
+from tfnative_dbg.errors import Error, NeedsSource
 from tfnative_dbg.kernels import targets
 from tfnative_dbg.kernels.targets import Flags
 from tfnative_dbg.sources import clone, tree
@@ -63,6 +63,8 @@ class Choice:
         found = _local_files(pattern)
         if not found and self._source_tree:
             found = [f for f in self._source_tree.matching(pattern) if names_files(f.name)]
+        if not (found or self._source_tree) and tree.may_hold(pattern):
+            raise NeedsSource(f"no C++ file here matches {pattern}, which may be TensorFlow's")
         if not found:
             where = f" here or in {self._source_tree.root}" if self._source_tree else ""
             raise Error(

@@ -74,6 +74,8 @@ class Metadata(TypedDict, total=False):
     exit_on_hang: bool
     # A debug server made the recording.
     served: bool
+    # The core file that the recording was made from.
+    core: str
     fuzz: FuzzFigures
     ended: Ending
     # Set by the reader, if the file is not as it was written.

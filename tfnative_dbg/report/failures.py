@@ -6,12 +6,16 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePath
 
 from tfnative_dbg.environment.user_code import is_users
+from tfnative_dbg.findings.crash import next_step
+from tfnative_dbg.findings.crash.native_stack import is_own
 from tfnative_dbg.findings.crash.sanitizer import folded
 from tfnative_dbg.findings.model import Finding, FinishedCall, PendingCall, StackFrame
 from tfnative_dbg.report.text import counted, place
 
 _SHOWN = 6
 _SHOWN_FRAMES = 10
+# Of those, how many may go to a library that TensorFlow called, such as oneDNN.
+_SHOWN_FOREIGN = 5
 _LONGEST = 160
 # Frames that say how a process dies or a thread waits, or that only pass a call on.
 _UNINFORMATIVE = re.compile(
@@ -39,13 +43,20 @@ def _faulting_frames(finding: Finding) -> list[int]:
     return [first] if finding["signal"] == signal.SIGABRT else [0, first]
 
 
+def _informs(frame: StackFrame) -> bool:
+    return not _UNINFORMATIVE.search(folded(frame["function"] or ""))
+
+
 def _frame_lines(frames: Sequence[StackFrame], always: Collection[int] = ()) -> list[str]:
     """The innermost C++ frames, and the user's Python frames or else the innermost Python one."""
     python = [frame for frame in frames if frame.get("python")]
     shown = [frame for frame in python if is_users(frame["file"] or "")] or python[:1]
     lines, room = [], _SHOWN_FRAMES
+    own = next((i for i, frame in enumerate(frames) if is_own(frame) and _informs(frame)), 0)
     for index, frame in enumerate(frames):
         where = f"{place(frame)}  " if frame["file"] and frame["line"] else ""
+        if frame["file"] and not frame["line"] and index == own:
+            where = f"{frame['file']}  "
         if frame.get("python"):
             if frame in shown:
                 lines.append(f"{where}{frame['function']}")
@@ -60,8 +71,11 @@ def _frame_lines(frames: Sequence[StackFrame], always: Collection[int] = ()) -> 
         if index in always and not informative:
             # A shape function, for one, is a lambda that was inlined into std::function's code.
             lines.append(f"{where}{name}" if where else f"{name}  {address}")
+        elif informative and index < own and len(lines) >= _SHOWN_FOREIGN:
+            if lines[-1] != "...":
+                lines.append("...")
         elif room and informative and f"{where}{name}" not in lines[-1:]:
-            lines.append(f"{where}{name}"[-_LONGEST:])
+            lines.append(f"{where}{name[-_LONGEST:]}")
             room = 0 if name == "ThreadPoolDevice::Compute" else room - 1
     return lines
 
@@ -99,6 +113,13 @@ def _threads(finding: Finding) -> Iterator[_Row]:
         yield "stacks", f"not read: {finding['stacks_not_read']}"
 
 
+def _edit(finding: Finding) -> list[_Row]:
+    line = next_step.line_to_edit(finding)
+    return (
+        [("edit", f"{place(line)}; the next command builds your edit and tries it")] if line else []
+    )
+
+
 def failure_facts(finding: Finding) -> list[_Row]:
     facts = []
     if (finding["kind"] == "crash" or finding["fuzz"]) and finding["attributes"]:
@@ -121,4 +142,5 @@ def failure_facts(finding: Finding) -> list[_Row]:
         *_threads(finding),
         *_labelled("before", [*dict.fromkeys(map(_finished, finding["timeline"][-_SHOWN:]))]),
         *_labelled("logs", logs),
+        *_edit(finding),
     ]

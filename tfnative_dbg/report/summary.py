@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypedDict
 
 from tfnative_dbg.findings import blind_spots, doubts, ending, fuzz, placement, swapped
-from tfnative_dbg.findings.crash import sanitizer, signals
+from tfnative_dbg.findings.crash import core, sanitizer, signals
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.hang import stalls
 from tfnative_dbg.findings.model import Finding
@@ -36,6 +36,8 @@ def _diagnoses(folder: Folder) -> list[Finding]:
             return find(folder)
         return []
 
+    if "core" in folder.metadata:
+        return read(core.find)
     if "fuzz" in folder.metadata:
         return sorted(read(fuzz.find), key=lambda found: found["severity"] != "error")
     # A sanitizer aborts the process, so its report replaces that of the signal.

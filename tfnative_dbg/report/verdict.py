@@ -23,6 +23,8 @@ class Verdict(NamedTuple):
 
 
 def _extent(folder: Folder, findings: list[Finding], outcome: Outcome) -> str:
+    if core := folder.metadata.get("core"):
+        return f"read from {core}"
     if figures := folder.metadata.get("fuzz"):
         return figures_text(figures) if "inputs" in figures else f"fuzzing {figures['op']}"
     seen, inspected = folder.kernels_seen, doubts.kernels_inspected(folder)

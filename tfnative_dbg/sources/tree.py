@@ -1,5 +1,6 @@
 """A tree of TensorFlow's source: its release, an op's files, and their neighbours."""
 
+import fnmatch
 import functools
 import os
 import re
@@ -83,6 +84,14 @@ def is_for_cpu(file: Path) -> bool:
     return not _NOT_FOR_CPU.search(file.name)
 
 
+def may_hold(pattern: str) -> bool:
+    """Whether the wheel was built from a file of this base name. It knows no folders."""
+    from tfnative_dbg.environment.functions import Functions
+
+    names = (name for library in find_wheel().libraries for name in Functions(library).files())
+    return not os.path.isabs(pattern) and bool(fnmatch.filter(names, os.path.basename(pattern)))
+
+
 def around(paths: Sequence[Path]) -> Tree | None:
     """The TensorFlow source tree that contains one of these files as a kernel, if there is one."""
     for path in paths:
@@ -103,4 +112,7 @@ def in_folder(folder: Path) -> Tree:
         ):
             return Tree(root)
     problem = f"has no {KERNELS}" if folder.is_dir() else "is not a folder"
-    raise Error(f"{folder} {problem}", "give --source the top of TensorFlow's source, or a git URL")
+    raise Error(
+        f"{folder} {problem}",
+        "give --source the top of TensorFlow's source, a git URL, or the word upstream",
+    )

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 
+#include "native/hook/crash/node_def_layout.h"
 #include "native/hook/hook.h"
 
 extern "C" {
@@ -37,7 +38,7 @@ std::map<std::string, uint64_t> Layout() {
   dladdr1(dlsym(RTLD_DEFAULT,
                 "_ZN10tensorflow16ThreadPoolDevice7ComputeEPNS_8OpKernelEPNS_15OpKernelContextE"),
           &info, (void**)&symbol, RTLD_DL_SYMENT);
-  return {
+  return WithNodeDefLayout({
       {"tensor.shape", offsetof(tf::Tensor, shape_)},
       {"tensor.buffer", offsetof(tf::Tensor, buf_)},
       {"buffer.data", offsetof(tf::TensorBuffer, data_)},
@@ -52,7 +53,7 @@ std::map<std::string, uint64_t> Layout() {
       {"compute.start", symbol ? symbol->st_value : 0},
       {"compute.size", symbol ? symbol->st_size : 0},
       {"compute.in_cc", info.dli_fname && std::strstr(info.dli_fname, "libtensorflow_cc")},
-  };
+  });
 }
 #pragma GCC diagnostic pop
 

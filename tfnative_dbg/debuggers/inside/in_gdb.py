@@ -1,16 +1,21 @@
 """gdb's side: settings, breakpoints, printers and the `tf` command."""
 
 import contextlib
+import functools
+import glob
+import importlib
+import itertools
 import os
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import gdb
 
-from tfnative_dbg.debuggers.inside import session
+from tfnative_dbg.debuggers.inside import containers, session
 from tfnative_dbg.debuggers.inside.objects import PRINTED
-from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS, Setup
+from tfnative_dbg.debuggers.inside.settings import GDB_SETTINGS, Entry, Setup
 from tfnative_dbg.debuggers.inside.tensors import Unreadable
 
 
@@ -18,8 +23,20 @@ def _pattern(library: str) -> str:
     return re.sub(r"[^\w/]", ".", library, flags=re.ASCII) + "$"
 
 
-def _type_name(kind: Any) -> str:
-    return str(kind.strip_typedefs().unqualified().tag or kind)
+class GdbType(containers.Type):
+    def __init__(self, kind: Any) -> None:
+        self.native = kind.strip_typedefs().unqualified()
+        self.name, self.size = str(self.native.tag or self.native), self.native.sizeof
+
+    def argument(self, index: int) -> "GdbType":
+        return GdbType(self.native.template_argument(index))
+
+    def parts(self) -> Iterator[tuple[str, int, "GdbType"]]:
+        if self.native.code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION):
+            for field in self.native.fields():
+                # A static field has no position.
+                if getattr(field, "bitpos", None) is not None:
+                    yield field.name, field.bitpos // 8, GdbType(field.type)
 
 
 def _referent(value: Any, codes: tuple[int, ...]) -> Any:
@@ -65,23 +82,52 @@ class WatchStart(gdb.Breakpoint):  # type: ignore[misc]
         return False
 
 
-class SymbolReader(gdb.Function):  # type: ignore[misc]
-    """Reads a library's symbols when it loads.
+class OnLoad(gdb.Function):  # type: ignore[misc]
+    """Acts when a library loads.
 
     This is a catchpoint's condition that is always false, because an editor would show even a
     silent stop.
     """
 
-    _patterns: ClassVar[list[str]] = []
+    _actions: ClassVar[list[Callable[[], object]]] = []
 
     @classmethod
-    def add(cls, pattern: str) -> int:
-        cls._patterns.append(pattern)
-        return len(cls._patterns) - 1
+    def add(cls, pattern: str, action: Callable[[], object]) -> None:
+        gdb.execute(f"catch load {pattern}", to_string=True)
+        gdb.breakpoints()[-1].condition = f"$_tfndbg_loaded({len(cls._actions)})"
+        cls._actions.append(action)
 
     def invoke(self, index: Any) -> bool:
-        gdb.execute(f"sharedlibrary {self._patterns[int(index)]}", to_string=True)
+        self._actions[int(index)]()
         return False
+
+
+class StockFunction(gdb.Breakpoint):  # type: ignore[misc]
+    """At an address, since its library's symbols are not read."""
+
+    def __init__(self, address: int, function: str) -> None:
+        super().__init__(f"*{address:#x}")
+        self.function = function
+
+
+class Elements(gdb.ValuePrinter if hasattr(gdb, "ValuePrinter") else object):  # type: ignore[misc]
+    def __init__(self, name: str, listing: containers.Listing) -> None:
+        self._name, self._listing = name, listing
+
+    def to_string(self) -> str:
+        return f"{self._name} of length {self._listing.size}"
+
+    def display_hint(self) -> str:
+        return "map" if self._name.endswith("map") else "array"
+
+    def children(self) -> Iterator[tuple[str, Any]]:
+        pointer = self._listing.element.native.pointer()
+        for index, address in enumerate(self._listing.addresses):
+            element = gdb.Value(address).cast(pointer).dereference()
+            if self.display_hint() == "map":
+                yield from ((f"{part}{index}", element[part]) for part in ("first", "second"))
+            else:
+                yield f"[{index}]", element
 
 
 class Printer(gdb.ValuePrinter if hasattr(gdb, "ValuePrinter") else object):  # type: ignore[misc]
@@ -113,11 +159,11 @@ class Gdb(session.Session):
         except (gdb.error, OverflowError):
             raise Unreadable(f"there is no memory at {address:#x}") from None
 
-    def evaluate(self, expression: str) -> tuple[str, int]:
+    def evaluate(self, expression: str) -> tuple[GdbType, int]:
         value = _referent(gdb.parse_and_eval(expression), (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_REF))
         if value.address is None:
             raise ValueError(f"{expression} is not in memory")
-        return _type_name(value.type), int(value.address)
+        return GdbType(value.type), int(value.address)
 
     def stack_pointers(self) -> list[tuple[int, int]]:
         if (selected := gdb.selected_thread()) is None:
@@ -145,6 +191,22 @@ class Gdb(session.Session):
     def break_at(self, symbol: str) -> None:
         _quietly(lambda: gdb.Breakpoint(symbol))
 
+    def break_in_functions(self, entries: Sequence[Entry]) -> None:
+        def in_stock(library: str) -> None:
+            if start := self.library_start(library.partition(".so")[0]):
+                for entry in entries:
+                    if entry["library"] == library and entry["offset"] is not None:
+                        StockFunction(start + entry["offset"], entry["function"])
+
+        for entry in entries:
+            if entry["offset"] is None:
+                self.break_at(entry["symbol"])
+        for library in {entry["library"] for entry in entries if entry["offset"] is not None}:
+            action = functools.partial(_quietly, functools.partial(in_stock, library))
+            OnLoad.add(f"/{_pattern(library)}", action)
+            if gdb.selected_inferior().pid:
+                action()
+
     def write_symbol(self, symbol: str, data: bytes) -> bool:
         with contextlib.suppress(gdb.error):
             gdb.selected_inferior().write_memory(int(gdb.parse_and_eval(f"(long) &{symbol}")), data)
@@ -161,14 +223,24 @@ class Gdb(session.Session):
         if ops := [stop for stop in setup["stops"] if ":" not in stop]:
             _quietly(lambda: ComputeFinder(ops))
         for pattern in setup["libraries"]:
-            gdb.execute(f"catch load {pattern}", to_string=True)
-            gdb.breakpoints()[-1].condition = f"$_tfndbg_read({SymbolReader.add(pattern)})"
+            read = functools.partial(gdb.execute, f"sharedlibrary {pattern}", to_string=True)
+            OnLoad.add(pattern, read)
+        self.break_in_functions(setup.get("functions", []))
 
-    def printer(self, value: Any) -> Printer | None:
+    def printer(self, value: Any) -> Printer | Elements | None:
         value = _referent(value, (gdb.TYPE_CODE_REF,))
-        if value.address is None or not re.match(PRINTED, name := _type_name(value.type)):
+        if value.type.strip_typedefs().code != gdb.TYPE_CODE_STRUCT or value.address is None:
             return None
-        return Printer(self.decoder.summary(name, int(value.address)))
+        kind, address = GdbType(value.type), int(value.address)
+        if re.match(PRINTED, kind.name):
+            return Printer(self.decoder.summary(kind, address))
+        if not re.match(f"{containers.LISTED}|{containers.STD_LISTED}", kind.name):
+            return None
+        try:
+            name = re.sub(r"::lts_\d+|<.*", "", kind.name)
+            return Elements(name, containers.listing(self.read, kind, address))
+        except Unreadable as error:
+            return Printer(f"<cannot be read: {error}>")
 
 
 def read_symbols_of_stack() -> None:
@@ -183,20 +255,68 @@ def read_symbols_of_stack() -> None:
             frame = gdb.newest_frame()
 
 
-def _on_stop(event: Any) -> None:
-    if isinstance(event, gdb.SignalEvent):
+def before_unwinding() -> None:
+    """From a stock function, gdb cannot find the caller without the library's symbols."""
+    if gdb.selected_thread() is not None and gdb.newest_frame().name() is None:
         read_symbols_of_stack()
+
+
+def _frames() -> Iterator[Any]:
+    frame = gdb.newest_frame()
+    while frame is not None:
+        yield frame
+        frame = frame.older()
+
+
+def show_crash() -> None:
+    """Selects the innermost rebuilt frame, which may be far above the one that got the signal."""
+    read_symbols_of_stack()
+    for frame in itertools.islice(_frames(), session.MOST_FRAMES):
+        source = frame.find_sal().symtab
+        if source and session.is_rebuilt_line(gdb.solib_name(frame.pc()) or "", source.fullname()):
+            if frame.level():
+                gdb.execute(f"frame {frame.level()}")
+            return
+
+
+def _on_stop(event: Any) -> None:
+    if not isinstance(event, gdb.SignalEvent):
+        hit = getattr(event, "breakpoints", [])
+        for name in {each.function for each in hit if isinstance(each, StockFunction)}:
+            print(f"in {name}, which has no debug info")
+    elif event.stop_signal in session.FATAL_SIGNALS:
+        show_crash()
+    else:
+        read_symbols_of_stack()
+
+
+def _on_exit(_: Any) -> None:
+    # The next run may load the libraries at other addresses.
+    for each in gdb.breakpoints():
+        if isinstance(each, StockFunction):
+            each.delete()
+
+
+def _use_libstdcxx_printers() -> None:
+    """The system's libstdc++ comes with them. gdb would load them only with its symbols."""
+    sys.path += sorted(glob.glob("/usr/share/gcc*/python"), reverse=True)
+    with contextlib.suppress(ImportError):
+        importlib.import_module("libstdcxx.v6").register_libstdcxx_printers(None)
 
 
 def start(setup: Setup) -> None:
     for setting in GDB_SETTINGS:
         gdb.execute(f"set {setting}")
-    SymbolReader("_tfndbg_read")
+    OnLoad("_tfndbg_loaded")
     own = Gdb(setup)
     own.apply(setup)
     Command(own)
     _quietly(lambda: WatchStart(own))
+    _use_libstdcxx_printers()
     gdb.pretty_printers.insert(0, own.printer)
     gdb.events.stop.connect(_on_stop)
+    gdb.events.exited.connect(_on_exit)
+    for name in ("backtrace", "up", "finish"):
+        gdb.execute(f"define hook-{name}\npython in_gdb.before_unwinding()\nend")
     for line in setup["commands"]:
         own.run(line)

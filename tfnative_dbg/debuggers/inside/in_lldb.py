@@ -1,14 +1,30 @@
 """lldb's side: settings, breakpoints, printers and the `tf` command."""
 
+import contextlib
+import signal
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import lldb
 
-from tfnative_dbg.debuggers.inside import session
+from tfnative_dbg.debuggers.inside import containers, session
 from tfnative_dbg.debuggers.inside.objects import PRINTED
-from tfnative_dbg.debuggers.inside.settings import LLDB_SETTINGS, Setup
+from tfnative_dbg.debuggers.inside.settings import LLDB_SETTINGS, Entry, Setup
 from tfnative_dbg.debuggers.inside.tensors import Unreadable
+
+
+class LldbType(containers.Type):
+    def __init__(self, kind: Any) -> None:
+        self.native = kind.GetCanonicalType().GetUnqualifiedType()
+        self.name, self.size = self.native.GetName(), self.native.GetByteSize()
+
+    def argument(self, index: int) -> "LldbType":
+        return LldbType(self.native.GetTemplateArgumentType(index))
+
+    def parts(self) -> Iterator[tuple[str, int, "LldbType"]]:
+        for member in (*self.native.bases, *self.native.fields):
+            yield member.GetName(), member.GetOffsetInBytes(), LldbType(member.GetType())
 
 
 class Lldb(session.Session):
@@ -41,7 +57,7 @@ class Lldb(session.Session):
             raise Unreadable(f"there is no memory at {address:#x}")
         return bytes(data)
 
-    def evaluate(self, expression: str) -> tuple[str, int]:
+    def evaluate(self, expression: str) -> tuple[LldbType, int]:
         frame = self._thread.GetSelectedFrame()
         value = frame.GetValueForVariablePath(expression)
         value = (
@@ -86,6 +102,17 @@ class Lldb(session.Session):
     def break_at(self, symbol: str) -> Any:
         return self._break_in(symbol, [session.HOOKS])
 
+    def break_in_functions(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            if entry["offset"] is None:
+                self._break_in(entry["symbol"], [entry["library"]])
+            else:
+                # Only the command can set an address in a library that is not loaded yet.
+                self._debugger.GetCommandInterpreter().HandleCommand(
+                    f"breakpoint set --shlib {entry['library']} --address {entry['offset']}",
+                    lldb.SBCommandReturnObject(),
+                )
+
     def write_symbol(self, symbol: str, data: bytes) -> bool:
         if not (module := self._module(session.HOOKS)):
             return False
@@ -106,6 +133,7 @@ class Lldb(session.Session):
             self.ops += ops
             finder = self._break_in("tfndbg_found_compute", setup["rebuilt"])
             finder.SetScriptCallbackFunction(f"{__name__}.on_compute_found")
+        self.break_in_functions(setup.get("functions", []))
 
     def break_in_compute(self, frame: Any) -> None:
         op, entry = (frame.FindRegister(name).GetValueAsUnsigned() for name in ("rdi", "rsi"))
@@ -117,10 +145,10 @@ class Lldb(session.Session):
 _sessions: list[Lldb] = []
 
 
-def _located(value: Any) -> tuple[str, int]:
+def _located(value: Any) -> tuple[LldbType, int]:
     while (kind := value.GetType().GetCanonicalType()).IsPointerType() or kind.IsReferenceType():
         value = value.Dereference()
-    return kind.GetUnqualifiedType().GetName(), value.GetLoadAddress()
+    return LldbType(kind), value.GetLoadAddress()
 
 
 def on_compute_found(frame: Any, _location: Any, _globals: Any) -> bool:
@@ -135,6 +163,64 @@ def on_watch_started(_frame: Any, _location: Any, _globals: Any) -> bool:
 
 def summary(value: Any, _globals: Any) -> str:
     return _sessions[-1].decoder.summary(*_located(value))
+
+
+def _listing(value: Any) -> containers.Listing:
+    return containers.listing(_sessions[-1].read, *_located(value.GetNonSyntheticValue()))
+
+
+def size_summary(value: Any, _globals: Any) -> str:
+    try:
+        return f"size={_listing(value).size}"
+    except Unreadable as error:
+        return f"<cannot be read: {error}>"
+
+
+class Elements:
+    """A container's synthetic children."""
+
+    def __init__(self, value: Any, _globals: Any) -> None:
+        self._value = value
+        self._addresses: Sequence[int] = ()
+
+    def update(self) -> bool:
+        self._addresses = ()
+        with contextlib.suppress(Unreadable):
+            _, self._element, self._addresses = _listing(self._value)
+        return False
+
+    def num_children(self) -> int:
+        return len(self._addresses)
+
+    def get_child_index(self, name: str) -> int:
+        return int(name[1:-1]) if name[1:-1].isdecimal() else -1
+
+    def get_child_at_index(self, index: int) -> Any:
+        if not 0 <= index < len(self._addresses):
+            return None
+        address, kind = self._addresses[index], self._element.native
+        return self._value.CreateValueFromAddress(f"[{index}]", address, kind)
+
+
+class CrashFinder:
+    """A stop hook. Selects the innermost rebuilt frame, which may be far above the signal's."""
+
+    def __init__(self, _target: Any, _arguments: Any, _globals: Any) -> None:
+        pass
+
+    def handle_stop(self, context: Any, stream: Any) -> bool:
+        thread = context.GetThread()
+        fatal = [signal.Signals[name] for name in session.FATAL_SIGNALS]
+        if thread.GetStopReason() != lldb.eStopReasonSignal:
+            return True
+        if thread.GetStopReasonDataAtIndex(0) not in fatal:
+            return True
+        for frame in map(thread.GetFrameAtIndex, range(session.MOST_FRAMES)):
+            library, file = frame.GetModule().file.fullpath, frame.GetLineEntry().file.fullpath
+            if library and file and session.is_rebuilt_line(library, file):
+                thread.SetSelectedFrame(frame.GetFrameID())
+                break
+        return True
 
 
 def command(_debugger: Any, line: str, result: Any, _globals: Any) -> None:
@@ -169,6 +255,12 @@ def start(debugger: Any, setup: Setup) -> None:
         f"command script add -o -f {__name__}.command -h 'Looks into TensorFlow.' tf"
     )
     debugger.HandleCommand(f"type summary add -p -x '{PRINTED}' -F {__name__}.summary")
+    listed = f"-p -x '{containers.LISTED}'"
+    debugger.HandleCommand(f"type summary add -e {listed} -F {__name__}.size_summary")
+    debugger.HandleCommand(f"type synthetic add {listed} -l {__name__}.Elements")
+    debugger.GetCommandInterpreter().HandleCommand(
+        f"target stop-hook add -P {__name__}.CrashFinder", lldb.SBCommandReturnObject()
+    )
     own.apply(setup)
     own.break_at("tfndbg_watch_started").SetScriptCallbackFunction(f"{__name__}.on_watch_started")
     for line in setup["commands"]:

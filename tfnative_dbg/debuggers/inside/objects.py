@@ -1,16 +1,25 @@
 """Decodes TensorFlow's objects by the offsets that the wheel's own headers give."""
 
+import contextlib
 import math
 import re
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from tfnative_dbg.debuggers.inside import containers
+from tfnative_dbg.debuggers.inside.containers import Type
+from tfnative_dbg.debuggers.inside.node_def import NodeDef, NodeDefReader
 from tfnative_dbg.debuggers.inside.tensors import Read, Tensor, Unreadable, text_at, tstring, word
 from tfnative_dbg.recording.names import STATUS_NAMES, dtype_name
 
 _MOST_TENSORS = 100_000
 _SHOWN_TENSORS = 16
+_PAGE = 4096
+_DEEPEST_STACK = 1 << 20
+# In a signal's ucontext_t, from its uc_stack.ss_sp: the stack's size, and the saved rsp and cs.
+_SIGNAL_FRAME = struct.Struct("<16xQ120xQ16xH")
+_USER_CODE_SEGMENT = 0x33
 _NAME = re.compile(rb"[\w./>-]+")
 _TENSOR_MAP = re.compile(
     r"Eigen::TensorMap<Eigen::Tensor(?P<fixed>FixedSize)?<(?:const )?(?P<scalar>.+?)(?: const)?, "
@@ -36,8 +45,8 @@ _SCALARS = {
 }
 # The types that have a printer, as a debugger names them once typedefs are gone.
 PRINTED = (
-    r"^(tensorflow::(Tensor|TensorShape|OpKernelContext)|tsl::tstring"
-    r"|absl::([a-z_0-9]+::)?Status|Eigen::TensorMap<.*>)$"
+    r"^(tensorflow::(Tensor|TensorShape|OpKernelContext|NodeDef)|tsl::tstring"
+    r"|absl::([a-z_0-9]+::)?Status|Eigen::(Tensor)?Map<.*>)$"
 )
 
 
@@ -45,6 +54,7 @@ PRINTED = (
 class Op:
     type: str
     node: str
+    kernel: int
     inputs: list[int]  # the addresses of its tensors
     outputs: list[int]
 
@@ -98,11 +108,14 @@ class Decoder:
         dtype = _SCALARS.get(found["scalar"], found["scalar"])
         return Tensor(self.read, dtype, dims, word(self.read, address))
 
-    def as_tensor(self, type_name: str, address: int) -> Tensor:
-        if type_name.startswith("Eigen::TensorMap"):
-            return self._tensor_map(type_name, address)
-        if type_name != "tensorflow::Tensor":
-            raise ValueError(f"{type_name} is not a Tensor or a TensorMap")
+    def as_tensor(self, kind: Type, address: int) -> Tensor:
+        if kind.name.startswith("Eigen::TensorMap"):
+            return self._tensor_map(kind.name, address)
+        if kind.name.startswith("Eigen::Map"):
+            scalar, shape, read = containers.matrix(self.read, kind, address)
+            return Tensor(read, _SCALARS.get(scalar.name, scalar.name), shape, 1)
+        if kind.name != "tensorflow::Tensor":
+            raise ValueError(f"{kind.name} is not a Tensor, a TensorMap or an Eigen::Map")
         return self.tensor(address)
 
     def _status(self, address: int) -> str:
@@ -131,28 +144,92 @@ class Decoder:
         names = [self._name(kernel + self.layout[f"kernel.{field}"]) for field in ("op", "name")]
         inputs = struct.unpack("<2Q", self.read(params + self.layout["params.inputs"], 16))
         outputs = self._inlined(context + self.layout["context.outputs"])
-        return Op(names[0], names[1], self._values(*inputs), self._values(*outputs))
+        return Op(names[0], names[1], kernel, self._values(*inputs), self._values(*outputs))
+
+    def node_def(self, op: Op) -> NodeDef:
+        node = NodeDefReader(self.read, self.layout).of_kernel(op.kernel)
+        if (node.name, node.op) != (op.node, op.type):
+            raise Unreadable("its NodeDef is corrupt")
+        return node
+
+    @property
+    def device_library(self) -> str:
+        return "libtensorflow_cc" if self.layout["compute.in_cc"] else "libtensorflow_framework"
+
+    def _stack(self, pointer: int) -> Iterator[tuple[int, int]]:
+        """Its words. From a signal handler's own stack, it goes on to the interrupted one."""
+        with contextlib.suppress(Unreadable):
+            address = pointer - pointer % 8
+            while address < pointer + _DEEPEST_STACK:
+                data = self.read(address, _PAGE - address % _PAGE)
+                for (value,) in struct.iter_unpack("<Q", data):
+                    if interrupted := self._interrupted_stack(pointer, address, value):
+                        yield from self._stack(interrupted)
+                        return
+                    yield address, value
+                    address += 8
+
+    def _interrupted_stack(self, pointer: int, address: int, value: int) -> int | None:
+        if not 0 <= pointer - value < _DEEPEST_STACK:
+            return None
+        with contextlib.suppress(Unreadable):
+            size, saved, segment = _SIGNAL_FRAME.unpack(self.read(address, _SIGNAL_FRAME.size))
+            is_frame = segment == _USER_CODE_SEGMENT and address - value < size < _DEEPEST_STACK
+            return int(saved) if is_frame and not value <= saved < value + size else None
+        return None
+
+    def op_on_stack(self, pointer: int, base: int | None) -> Op | None:
+        """Finds the running kernel without symbols. `base` is where `device_library` starts.
+
+        Its OpKernelContext is on the stack, just above the return address into the device's
+        Compute.
+        """
+        start, above = (base or 0) + self.layout["compute.start"], 0
+        for address, value in self._stack(pointer) if base else ():
+            if not above:
+                above = address if start < value <= start + self.layout["compute.size"] else 0
+            elif address > above + 4 * _PAGE:
+                break
+            elif value % 8 == 0 and _PAGE < value < 1 << 47:
+                with contextlib.suppress(Unreadable):
+                    op = self.op(address - self.layout["context.params"])
+                    # Another pointer to the same Params is not followed by valid outputs.
+                    if all(self.tensor(output) for output in op.outputs if output):
+                        return op
+        return None
 
     def describe_op(self, op: Op) -> str:
         lines = [f"{op.type}, node {op.node}"]
         for role, tensors in (("in", op.inputs), ("out", op.outputs)):
             for index, address in enumerate(tensors[:_SHOWN_TENSORS]):
                 if address:
-                    lines.append(f"  {role}{index}: {self.summary('tensorflow::Tensor', address)}")
+                    lines.append(f"  {role}{index}: {_or_why_not(self._tensor_summary, address)}")
             if len(tensors) > _SHOWN_TENSORS:
                 lines.append(f"  and {len(tensors) - _SHOWN_TENSORS} more")
+        with contextlib.suppress(Unreadable):
+            attributes = self.node_def(op).attributes.items()
+            if public := [f"{name}={value}" for name, value in attributes if name[:1] != "_"]:
+                lines.append(f"  attrs: {', '.join(public)}")
         return "\n".join(lines)
 
-    def summary(self, type_name: str, address: int) -> str:
+    def _tensor_summary(self, address: int) -> str:
+        return self.tensor(address).summary()
+
+    def summary(self, kind: Type, address: int) -> str:
         """For any type that matches PRINTED."""
-        printers: dict[str, Callable[[], str]] = {
-            "TensorShape": lambda: str(self._shape(address)[1]),
-            "OpKernelContext": lambda: self.describe_op(self.op(address)),
-            "tstring": lambda: tstring(self.read, address),
-            "Status": lambda: self._status(address),
+        printers: dict[str, Callable[[int], str]] = {
+            "TensorShape": lambda at: str(self._shape(at)[1]),
+            "OpKernelContext": lambda at: self.describe_op(self.op(at)),
+            "NodeDef": lambda at: str(NodeDefReader(self.read, self.layout).node(at)),
+            "tstring": lambda at: tstring(self.read, at),
+            "Status": self._status,
         }
-        try:
-            printer = printers.get(type_name.rpartition("::")[2])
-            return printer() if printer else self.as_tensor(type_name, address).summary()
-        except (Unreadable, ValueError) as error:
-            return f"<cannot be read: {error}>"
+        printer = printers.get(kind.name.rpartition("::")[2])
+        return _or_why_not(printer or (lambda at: self.as_tensor(kind, at).summary()), address)
+
+
+def _or_why_not(printer: Callable[[int], str], address: int) -> str:
+    try:
+        return printer(address)
+    except (Unreadable, ValueError) as error:
+        return f"<cannot be read: {error}>"

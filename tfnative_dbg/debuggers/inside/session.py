@@ -1,18 +1,20 @@
 """The `tf` command. in_gdb.py and in_lldb.py implement the few debugger calls that it needs."""
 
 import abc
-import contextlib
 import json
+import os
 import re
 import shlex
-import struct
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from tfnative_dbg.debuggers.inside.containers import Type
 from tfnative_dbg.debuggers.inside.objects import Decoder, Op
-from tfnative_dbg.debuggers.inside.settings import Setup
+from tfnative_dbg.debuggers.inside.settings import Entry, Setup
 from tfnative_dbg.debuggers.inside.tensors import Tensor, Unreadable
+from tfnative_dbg.environment.native_code import is_library_code
 
 HELP = """\
 tf op                  the kernel that this thread is in, with its tensors
@@ -21,24 +23,38 @@ tf slice TENSOR [0, :] some of its values
 tf save TENSOR FILE    writes it as .npy
 tf pystack             the Python stacks
 tf break OP            before the program starts: rebuild an op, and stop in its Compute
+tf break A::FUNCTION   stop in a C++ function, which needs no source
 tf break-node PATTERN  stop before the nodes whose names match
 tf break-nan           stop where a NaN or an infinity is born
-A TENSOR is in0, out1 and so on, or an expression that gives a Tensor or a TensorMap."""
+A TENSOR is in0, out1 and so on, or an expression that gives a Tensor or an Eigen map."""
 HOOKS = "_hooks.so"
 AT_NODE, AT_BIRTH = "tfndbg_at_node", "tfndbg_at_birth"
-_PAGE = 4096
-_DEEPEST_STACK = 1 << 20
+FATAL_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT")
+# How far up from a crash a frame with source is looked for.
+MOST_FRAMES = 200
+
+
+def _ask(python: str, module: str, arguments: Sequence[str]) -> Any:
+    command = [python, "-m", f"tfnative_dbg.debuggers.{module}", *arguments]
+    done = subprocess.run(command, stdout=subprocess.PIPE)
+    # With this status it has said why.
+    if done.returncode == 2 and arguments:
+        raise ValueError("no breakpoint was set")
+    if done.returncode != 0:
+        raise ValueError(f"{python} could not prepare that; TFNDBG_PYTHON chooses another")
+    return json.loads(done.stdout)
 
 
 def ask_for_setup(python: str, ops: Sequence[str] = ()) -> Setup:
     """Gets a Setup from the Python that has the wheel, which rebuilds `ops` first."""
-    done = subprocess.run(
-        [python, "-m", "tfnative_dbg.debuggers.setup", *ops], stdout=subprocess.PIPE
-    )
-    if done.returncode != 0:
-        raise ValueError(f"{python} could not prepare that; TFNDBG_PYTHON chooses another")
-    setup: Setup = json.loads(done.stdout)
+    setup: Setup = _ask(python, "setup", ops)
     return setup
+
+
+def is_rebuilt_line(library: str, file: str) -> bool:
+    """Whether a frame is in the code that the user chose, and not in a library's header."""
+    is_rebuilt = os.path.exists(f"{library}.dwp") and not library.endswith(HOOKS)
+    return is_rebuilt and not is_library_code(file)
 
 
 class Session(abc.ABC):
@@ -52,8 +68,8 @@ class Session(abc.ABC):
         """Raises Unreadable."""
 
     @abc.abstractmethod
-    def evaluate(self, expression: str) -> tuple[str, int]:
-        """The value's type name and address, after following pointers. Raises ValueError."""
+    def evaluate(self, expression: str) -> tuple[Type, int]:
+        """The value's type and address, after following pointers. Raises ValueError."""
 
     @abc.abstractmethod
     def stack_pointers(self) -> list[tuple[int, int]]:
@@ -74,6 +90,10 @@ class Session(abc.ABC):
     def break_at(self, symbol: str) -> None: ...
 
     @abc.abstractmethod
+    def break_in_functions(self, entries: Sequence[Entry]) -> None:
+        """Their libraries may be loaded already, or later."""
+
+    @abc.abstractmethod
     def write_symbol(self, symbol: str, data: bytes) -> bool:
         """Returns whether the program has the hooks module."""
 
@@ -81,41 +101,8 @@ class Session(abc.ABC):
     def apply(self, setup: Setup) -> None:
         """Sets the program's environment, and its breakpoints."""
 
-    def _stack(self, pointer: int) -> Iterator[tuple[int, int]]:
-        with contextlib.suppress(Unreadable):
-            address = pointer - pointer % 8
-            while address < pointer + _DEEPEST_STACK:
-                data = self.read(address, _PAGE - address % _PAGE)
-                for (value,) in struct.iter_unpack("<Q", data):
-                    yield address, value
-                    address += 8
-
     def _op_on_stack(self, pointer: int) -> Op | None:
-        """Finds the running kernel without symbols.
-
-        Its OpKernelContext is on the stack, just above the return address into the device's
-        Compute.
-        """
-        layout = self.decoder.layout
-        base = self.library_start(
-            "libtensorflow_cc" if layout["compute.in_cc"] else "libtensorflow_framework"
-        )
-        start, above = (base or 0) + layout["compute.start"], 0
-        for address, value in self._stack(pointer) if base else ():
-            if not above:
-                above = address if start < value <= start + layout["compute.size"] else 0
-            elif address > above + 4 * _PAGE:
-                break
-            elif value % 8 == 0 and _PAGE < value < 1 << 47:
-                with contextlib.suppress(Unreadable):
-                    op = self.decoder.op(address - layout["context.params"])
-                    # Another pointer to the same Params is not followed by valid outputs.
-                    if self._has_tensors(op.outputs):
-                        return op
-        return None
-
-    def _has_tensors(self, addresses: list[int]) -> bool:
-        return all(self.decoder.tensor(address) for address in addresses if address)
+        return self.decoder.op_on_stack(pointer, self.library_start(self.decoder.device_library))
 
     def _current_op(self) -> Op | None:
         function, argument = self.stopped_in()
@@ -160,13 +147,18 @@ class Session(abc.ABC):
         return self.write_symbol("tfndbg_break_node", self.node_pattern.encode()[:255] + b"\0")
 
     def _break(self, kind: str, rest: str) -> str:
+        if kind == "break" and "::" in rest:
+            arguments = [rest, *self.setup.get("rebuilt_paths", [])]
+            self.break_in_functions(_ask(self.setup["python"], "breakpoints", arguments))
+            return f"will stop in {rest}"
         if kind == "break":
             if self.pid():
                 raise ValueError(
                     "a kernel can be rebuilt only before the program starts; try break-node"
                 )
             self.setup["ops"] = [*self.setup.get("ops", []), *rest.split()]
-            self.apply(ask_for_setup(self.setup["python"], self.setup["ops"]))
+            self.apply(rebuilt := ask_for_setup(self.setup["python"], self.setup["ops"]))
+            self.setup["rebuilt_paths"] = rebuilt["rebuilt_paths"]
             return f"will stop in {rest}"
         if kind == "break-node":
             self.node_pattern = rest

@@ -3,6 +3,17 @@
 from typing import TypedDict
 
 
+class Entry(TypedDict):
+    """A C++ function to stop in."""
+
+    function: str
+    symbol: str
+    # A file name.
+    library: str
+    # From the start of a stock library. None in a rebuilt one, whose symbols the debugger reads.
+    offset: int | None
+
+
 class _RequiredSetup(TypedDict):
     # The Python that has the wheel.
     python: str
@@ -25,6 +36,8 @@ class Setup(_RequiredSetup, total=False):
 
     # The ops that are rebuilt so far.
     ops: list[str]
+    rebuilt_paths: list[str]
+    functions: list[Entry]
     core: str
     attached: bool
 

@@ -53,8 +53,8 @@ def text_at(read: Read, address: int, size: int) -> str:
     return repr(data)[1:] + (f"... ({size} bytes)" if size > _LONGEST_TEXT else "")
 
 
-def tstring(read: Read, address: int) -> str:
-    """Reads a tsl::tstring. Its two lowest bits give its kind: small, large, offset or view."""
+def _tstring_place(read: Read, address: int) -> tuple[int, int]:
+    """Its text's address and size. Its two lowest bits say small, large, offset or view."""
     data = read(address, _STRING_BYTES)
     size, second, third = struct.unpack("<3Q", data)
     places = (
@@ -63,7 +63,11 @@ def tstring(read: Read, address: int) -> str:
         (address + (size >> 32), (size & 0xFFFFFFFF) >> 2),
         (second, size >> 2),
     )
-    return text_at(read, *places[data[0] & 3])
+    return places[data[0] & 3]
+
+
+def tstring(read: Read, address: int) -> str:
+    return text_at(read, *_tstring_place(read, address))
 
 
 def _shown(value: Any) -> str:
@@ -113,7 +117,22 @@ class Tensor:
             raise ValueError(f"a {self.dtype} tensor holds no numbers that can be read")
         return found
 
-    def _bytes(self, start: int, count: int) -> bytes:
+    @property
+    def numpy_dtype(self) -> str:
+        return self._format()[1]
+
+    @property
+    def size(self) -> int:
+        """In bytes. Raises ValueError for a dtype that cannot be read."""
+        is_text = self.dtype == "string"
+        return self.count * (_STRING_BYTES if is_text else struct.calcsize(self._format()[0]))
+
+    def strings(self) -> Iterator[bytes]:
+        for address in range(self.data, self.data + self.size, _STRING_BYTES):
+            yield self.read(*_tstring_place(self.read, address))
+
+    def widened(self, start: int, count: int) -> bytes:
+        """The bytes of some values, as `numpy_dtype`."""
         size = struct.calcsize(self._format()[0])
         data = self.read(self.data + start * size, count * size) if count else b""
         if self.dtype != "bfloat16":
@@ -127,7 +146,7 @@ class Tensor:
             places = range(self.data + start * _STRING_BYTES, 1 << 64, _STRING_BYTES)
             return [tstring(self.read, address) for address in places[:count]]
         element = "f" if self.dtype == "bfloat16" else self._format()[0]
-        unpacked = struct.iter_unpack(f"<{element}", self._bytes(start, count))
+        unpacked = struct.iter_unpack(f"<{element}", self.widened(start, count))
         return [each[0] if len(each) == 1 else complex(*each) for each in unpacked]
 
     def _chunks(self) -> Iterator[tuple[int, int]]:
@@ -195,9 +214,9 @@ class Tensor:
 
     def save(self, path: Path) -> None:
         """Writes a .npy file. bfloat16 is saved as float32."""
-        data = b"".join(self._bytes(*chunk) for chunk in self._chunks())
+        data = b"".join(self.widened(*chunk) for chunk in self._chunks())
         header = repr(
-            {"descr": self._format()[1], "fortran_order": False, "shape": tuple(self.shape)}
+            {"descr": self.numpy_dtype, "fortran_order": False, "shape": tuple(self.shape)}
         )
         header += " " * (-(len(header) + 11) % 64) + "\n"
         path.write_bytes(

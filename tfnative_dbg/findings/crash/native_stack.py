@@ -1,7 +1,6 @@
 """Symbolizes the stack of a crashed thread."""
 
 import contextlib
-import ctypes
 import json
 import os
 import subprocess
@@ -10,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfnative_dbg.environment import compiler
+from tfnative_dbg.environment.functions import Functions, demangled
+from tfnative_dbg.environment.native_code import is_library_code, qualified_name
 from tfnative_dbg.environment.toolchain import CLANG
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.model import StackFrame
@@ -17,11 +18,17 @@ from tfnative_dbg.findings.model import StackFrame
 _STORED = "stack.json"
 
 
-def demangled(name: str) -> str:
-    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    demangle.restype = ctypes.c_char_p
-    text: bytes | None = demangle(name.encode(), None, None, None)
-    return text.decode() if text else name
+def has_own_line(frame: StackFrame) -> bool:
+    return bool(frame["line"]) and not is_library_code(frame["file"] or "")
+
+
+def is_own(frame: StackFrame) -> bool:
+    """Whether it is TensorFlow's or a rebuilt file's, and not a library's that they call."""
+    if frame.get("python"):
+        return False
+    if frame["line"]:
+        return has_own_line(frame)
+    return qualified_name(frame["function"] or "").startswith("tensorflow::")
 
 
 def _places(maps: Path, addresses: Sequence[int]) -> list[tuple[str, int, int]]:
@@ -57,16 +64,18 @@ def _with_lines(library: str, offsets: list[int]) -> list[StackFrame]:
 
 
 def _symbolized(library: str, inode: int, offsets: list[int]) -> list[StackFrame]:
-    from tfnative_dbg.environment.symbols import SymbolTable
-
     with contextlib.suppress(Error, OSError, KeyError, subprocess.CalledProcessError):
         # If the library has been replaced since, its symbols would be wrong.
         if inode and os.stat(library).st_ino == inode:
             if os.path.exists(f"{library}.dwp") and CLANG.find():
                 return _with_lines(library, offsets)
-            names = SymbolTable(Path(library), dynamic=True).functions_at(offsets)
             return [
-                {"function": name and demangled(name), "file": None, "line": None} for name in names
+                {
+                    "function": each and demangled(each.symbol),
+                    "file": each and each.file,
+                    "line": None,
+                }
+                for each in Functions(Path(library), dynamic=True).at(offsets)
             ]
     return [{"function": None, "file": None, "line": None} for _ in offsets]
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from tfnative_dbg.environment.native_code import is_library_code, qualified_name
+from tfnative_dbg.findings.crash import next_step
 from tfnative_dbg.findings.crash.signals import interrupted_call
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.model import Evidence, Finding, SanitizerReport, StackFrame
@@ -28,12 +30,6 @@ _FACTS = re.compile(r"^(?:(?:READ|WRITE) of size \d+|0x\w+ is located (.*? regio
 _FREED = re.compile(r"^freed by thread .*\n((?: +#\d+ .*\n)+)", re.MULTILINE)
 # From here down, a stack is TensorFlow's executor and Python.
 _CALLERS = re.compile(r"Device::Compute(?:Async)?\(|::WorkerLoop\(| in TFE?_\w+ ")
-_LIBRARY_CODE = re.compile(
-    r"/(Eigen|include/c\+\+|absl|tsl|google/protobuf|compiler-rt|tensorflow/core/(framework|platform|lib)"
-    r"|native/(swap|probe))/"
-    # The C library's paths are relative, and those of what we build never are.
-    r"|^\."
-)
 
 
 @dataclass(frozen=True)
@@ -48,12 +44,8 @@ class Frame:
 
 def folded(function: str) -> str:
     """Without template and function arguments, which are most of an Eigen name."""
-    text = re.sub(r"\(anonymous namespace\)::|\btensorflow::| const\b", "", function)
-    text = re.sub(r"operator ?(\(\)|[<>=-]+)", "operator", text)
-    for pattern in (r"<[^<>]*>", r"\([^()]*\)"):
-        while (shorter := re.sub(pattern, "", text)) != text:
-            text = shorter
-    return re.sub(r"'?lambda\d*'?(::operator)?", "lambda", text.rpartition(" ")[2])
+    text = re.sub(r"\btensorflow::", "", qualified_name(function))
+    return re.sub(r"'?lambda\d*'?(::operator)?", "lambda", text)
 
 
 def own_frames(stack: str) -> list[Frame]:
@@ -61,7 +53,7 @@ def own_frames(stack: str) -> list[Frame]:
     return [
         Frame(folded(found["function"] or ""), found["file"], int(found["line"]))
         for found in _FRAME.finditer(_CALLERS.split(stack)[0])
-        if found["line"] and not _LIBRARY_CODE.search(found["file"])
+        if found["line"] and not is_library_code(found["file"])
     ]
 
 
@@ -93,18 +85,15 @@ def details(error: str, text: str, log_name: str) -> SanitizerReport:
     return {"error": error, "facts": facts, "frames": frames, "log": log_name, "text": text}
 
 
-def _describe(error: str, text: str, log_name: str, part: ProcessRecording | None) -> Finding:
+def _describe(
+    folder: Folder, error: str, text: str, log_name: str, part: ProcessRecording | None
+) -> Finding:
     frames = first_stack(text)
     where: Evidence = interrupted_call(part) if part else {}
     message = error + (f", in {where['op']}" if where.get("op") else "")
     message += f" at {_place(frames[0])}" if frames else ""
-    next_step = (
-        f"print what that line uses, with --printf '{_place(frames[0])}={{expression}}'"
-        if frames
-        else f"read {log_name} in the recording"
-    )
-    report = details(error, text, log_name)
-    return finding("sanitizer", "error", message, next_step, where, {"sanitizer": report})
+    where |= {"sanitizer": details(error, text, log_name)}
+    return finding("sanitizer", "error", message, next_step.choose(folder, part, where), where)
 
 
 def find(folder: Folder) -> list[Finding]:
@@ -115,6 +104,6 @@ def find(folder: Folder) -> list[Finding]:
         for index, (error, text) in enumerate(in_log):
             # Only the report that ended the process has its kernel call recorded.
             findings.append(
-                _describe(error, text, log.name, part if index == len(in_log) - 1 else None)
+                _describe(folder, error, text, log.name, part if index == len(in_log) - 1 else None)
             )
     return findings

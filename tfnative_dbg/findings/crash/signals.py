@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from tfnative_dbg.environment import user_code
+from tfnative_dbg.environment.functions import demangled
 from tfnative_dbg.findings import saved
 from tfnative_dbg.findings.context import lead_up, pending
-from tfnative_dbg.findings.crash.native_stack import demangled, native_stack
-from tfnative_dbg.findings.finding import at_key, finding, gdb_command, tensors_of
+from tfnative_dbg.findings.crash import next_step
+from tfnative_dbg.findings.crash.native_stack import native_stack
+from tfnative_dbg.findings.finding import at_key, finding, tensors_of
 from tfnative_dbg.findings.model import Evidence, Finding, LogMessage
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.in_flight import in_flight
@@ -138,8 +140,7 @@ def _describe(folder: Folder, part: ProcessRecording) -> Finding:
         place = _outside_kernels(part, key, fields, found)
     message = f"{signal.Signals(int(record['signal'])).name} {place}"
     message += _why(record, fields, found["logs"])
-    next_step = saved.next_step(part, found, folder.metadata) or gdb_command(folder)
-    return finding("crash", "error", message, next_step, found)
+    return finding("crash", "error", message, next_step.choose(folder, part, found), found)
 
 
 def find(folder: Folder) -> list[Finding]:

@@ -1,0 +1,1 @@
+"""Makes a recording from the core file of a job that was never watched. Private."""

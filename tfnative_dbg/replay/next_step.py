@@ -1,0 +1,72 @@
+"""What follows a replay: the source, then ASAN, and at last the whole script with the fix."""
+
+import shlex
+from pathlib import Path
+
+from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.findings import advice
+from tfnative_dbg.kernels.choice import Choice
+from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.replay.choice import Replay, choose
+from tfnative_dbg.report.summary import findings
+
+_CRASHES = ("crash", "sanitizer")
+
+
+def _under_asan(replay: Replay, kernels: Choice) -> str:
+    flags = kernels.as_flags()
+    if not (kernels.kernels or kernels.can_rebuild(replay.ran_as)):
+        flags += advice.source_flags(flags)
+    if not kernels.flags.sanitize:
+        flags.append("--sanitize=address")
+    return shlex.join(["tfndbg", "replay", str(replay.path), *flags])
+
+
+def after_debugger(path: Path, kernels: Choice, debugger: str) -> str | None:
+    """`kernels` are those that the debugger ran."""
+    replay = choose(path)
+    if not (kernels.kernels or kernels.can_rebuild(replay.ran_as)):
+        flags = [*kernels.as_flags(), *advice.source_flags([])]
+        return shlex.join(["tfndbg", debugger, "--replay", str(path), *flags])
+    return _under_asan(replay, kernels) if replay.finding["kind"] in _CRASHES else None
+
+
+def _first_run(recording: Path) -> metadata.Metadata:
+    """That of the user's own script, if `recording` is of a replay. Empty if it is gone."""
+    seen = set()
+    while recording not in seen:
+        seen.add(recording)
+        try:
+            run = metadata.read(recording)
+        except Error:
+            break
+        script = Path(run.get("cwd", ""), run.get("command", [""])[-1])
+        if script.parts[-2:] != ("replay", "replay.py"):
+            return run
+        recording = script.parent.parent
+    return {}
+
+
+def _whole_script(replay: Replay, kernels: Choice) -> str:
+    run, flags = _first_run(replay.script.parent.parent), kernels.as_flags()
+    # Without the optimisers, the script might not reach the kernel that was mended.
+    run |= {"kernel_flags": [*dict.fromkeys([*advice.run_flags(run), *flags])]}
+    command = advice.command_for(run | {"keep_optimizers": True}, "run")
+    return command or f"run your script with: tfndbg run {shlex.join(flags)} --keep-optimizers"
+
+
+def after_replay(replay: Replay, kernels: Choice, recording: Path) -> None:
+    """Says so if the crash did not recur. If it did, the report has the next step."""
+    if replay.finding["kind"] not in _CRASHES:
+        return
+    folder = Folder(recording)
+    errors = [each for each in findings(folder) if each["severity"] == "error"]
+    ran = any(node.ran_as == replay.ran_as for part in folder.parts for node in part.nodes.values())
+    # An error that names no op is the replay's own, such as an interrupt.
+    if not ran or any(each["kind"] in _CRASHES or not each["op"] for each in errors):
+        return
+    how = f"now {errors[0]['message']}" if errors else f"{replay.ran_as} ran to its end"
+    # Without a sanitizer, a bad access may only have been lucky this time.
+    step = _whole_script if kernels.kernels and kernels.flags.sanitize else _under_asan
+    notice(f"the crash did not recur: {how}\nnext: {step(replay, kernels)}")
