@@ -20,7 +20,7 @@ def _entries(name: str, libraries: Sequence[Path], rebuilt: bool) -> list[Entry]
         {
             "function": qualified_name(demangled(function.symbol)),
             "symbol": function.symbol,
-            "library": library.name,
+            "library": str(library),
             "offset": None if rebuilt else function.address,
         }
         for library in libraries

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.findings import advice
 from tfnative_dbg.kernels.choice import Choice
@@ -14,9 +15,14 @@ from tfnative_dbg.report.summary import findings
 _CRASHES = ("crash", "sanitizer")
 
 
+def _lacks_source(replay: Replay, kernels: Choice) -> bool:
+    is_stock = replay.ran_as in load_catalog()
+    return is_stock and not (kernels.kernels or kernels.can_rebuild(replay.ran_as))
+
+
 def _under_asan(replay: Replay, kernels: Choice) -> str:
     flags = kernels.as_flags()
-    if not (kernels.kernels or kernels.can_rebuild(replay.ran_as)):
+    if _lacks_source(replay, kernels):
         flags += advice.source_flags(flags)
     if not kernels.flags.sanitize:
         flags.append("--sanitize=address")
@@ -26,7 +32,7 @@ def _under_asan(replay: Replay, kernels: Choice) -> str:
 def after_debugger(path: Path, kernels: Choice, debugger: str) -> str | None:
     """`kernels` are those that the debugger ran."""
     replay = choose(path)
-    if not (kernels.kernels or kernels.can_rebuild(replay.ran_as)):
+    if _lacks_source(replay, kernels):
         flags = [*kernels.as_flags(), *advice.source_flags([])]
         return shlex.join(["tfndbg", debugger, "--replay", str(path), *flags])
     return _under_asan(replay, kernels) if replay.finding["kind"] in _CRASHES else None

@@ -1,6 +1,7 @@
 """An ELF core file: its memory, its threads, and the files that were mapped."""
 
 import bisect
+import contextlib
 import mmap
 import os
 import struct
@@ -13,13 +14,14 @@ from elftools.elf.elffile import ELFFile
 from tfnative_dbg.debuggers.inside.tensors import Unreadable
 from tfnative_dbg.errors import Error
 
-# From x86-64's elf_prstatus: the signal, the thread's id, rip and rsp.
-_STATUS = struct.Struct("<12xh18xi204xQ16xQ")
+# From x86-64's elf_prstatus: the signal, the thread's id, rbp, rip and rsp.
+_STATUS = struct.Struct("<12xh18xi108xQ88xQ16xQ")
 
 
 class Thread(NamedTuple):
     signal: int
     id: int
+    frame_pointer: int
     instruction: int
     stack_pointer: int
 
@@ -74,6 +76,14 @@ class CoreFile:
         """The start of the library whose file is `name`.so, with any version after that."""
         starts = (each for each in self.mappings if each.offset == 0)
         return next((s for s in starts if os.path.basename(s.path).startswith(f"{name}.so")), None)
+
+    def code_at(self, address: int, size: int) -> bytes:
+        """From the file that was mapped there. Empty if there is none."""
+        for start, end, offset, path in self.mappings:
+            if start <= address < end and os.path.isfile(path):
+                with contextlib.suppress(OSError), open(path, "rb") as file:
+                    return os.pread(file.fileno(), size, offset + address - start)
+        return b""
 
     def read(self, address: int, size: int) -> bytes:
         """Only what the core itself holds, which leaves out most of a library's code."""

@@ -94,14 +94,15 @@ def _describe(core: CoreFile, decoder: Decoder, folder: Path) -> stored.StoredCr
     fatal = next((n for n in FATAL_SIGNALS if signal.Signals[n] == first.signal), None)
     threads = stacks.unwound(core)
     stack = stacks.first_stack(core, threads, folder)
-    # A shard's stack does not say which kernel it serves. Nor does a Python thread serve one.
-    may_serve = not any(each.tid == first.id and each.frame for each in threads)
+    functions = " ".join(frame["function"] or "" for frame in stack)
+    is_shard = "WorkerLoop" in functions and "Executor" not in functions
     blamed = first.id if first.id in running else None
     if blamed:
         place = f"in {asked_op(running[blamed].type)}"
-    elif running and (may_serve or not fatal):
+    elif running and (is_shard or not fatal):
+        # A shard's stack does not say which kernel it serves.
         blamed = next(iter(running)) if len(running) == 1 else None
-        place = f"on a thread that is in no kernel, while others ran {names}"
+        place = f"on a pool thread, while other threads ran {names}"
     else:
         place = "outside any kernel"
     found: stored.StoredCrash = {

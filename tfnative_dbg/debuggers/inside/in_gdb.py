@@ -193,7 +193,7 @@ class Gdb(session.Session):
 
     def break_in_functions(self, entries: Sequence[Entry]) -> None:
         def in_stock(library: str) -> None:
-            if start := self.library_start(library.partition(".so")[0]):
+            if start := self.library_start(os.path.basename(library).partition(".so")[0]):
                 for entry in entries:
                     if entry["library"] == library and entry["offset"] is not None:
                         StockFunction(start + entry["offset"], entry["function"])
@@ -203,7 +203,7 @@ class Gdb(session.Session):
                 self.break_at(entry["symbol"])
         for library in {entry["library"] for entry in entries if entry["offset"] is not None}:
             action = functools.partial(_quietly, functools.partial(in_stock, library))
-            OnLoad.add(f"/{_pattern(library)}", action)
+            OnLoad.add(f"/{_pattern(os.path.basename(library))}", action)
             if gdb.selected_inferior().pid:
                 action()
 

@@ -1,6 +1,7 @@
 """lldb's side: settings, breakpoints, printers and the `tf` command."""
 
 import contextlib
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -105,13 +106,12 @@ class Lldb(session.Session):
     def break_in_functions(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             if entry["offset"] is None:
-                self._break_in(entry["symbol"], [entry["library"]])
+                self._break_in(entry["symbol"], [os.path.basename(entry["library"])])
             else:
-                # Only the command can set an address in a library that is not loaded yet.
-                self._debugger.GetCommandInterpreter().HandleCommand(
-                    f"breakpoint set --shlib {entry['library']} --address {entry['offset']}",
-                    lldb.SBCommandReturnObject(),
-                )
+                # A library that is added now is matched with the same file when that loads.
+                module = self._module(os.path.basename(entry["library"]))
+                module = module or self._target.AddModule(entry["library"], None, None)
+                self._target.BreakpointCreateBySBAddress(module.ResolveFileAddress(entry["offset"]))
 
     def write_symbol(self, symbol: str, data: bytes) -> bool:
         if not (module := self._module(session.HOOKS)):

@@ -8,7 +8,7 @@ class Entry(TypedDict):
 
     function: str
     symbol: str
-    # A file name.
+    # Its path.
     library: str
     # From the start of a stock library. None in a rebuilt one, whose symbols the debugger reads.
     offset: int | None
