@@ -28,16 +28,19 @@ def _breakpoints(script: Path) -> None:
     plain = [GDB.require(), "-batch", "-ex", "set breakpoint pending on"]
     plain += ["-ex", "break tensorflow::ThreadPoolDevice::Compute", "-ex", "run", "--args"]
     ours = ["--batch", "--break", "Log", script]
+    stock = ["--batch", "--break", "tensorflow::ThreadPoolDevice::Compute", script]
     contestants = {
         "the script": _runs(sys.executable, script),
         "tfndbg gdb": _runs(_TFNDBG, "gdb", *ours, prints="ctx->input(0)"),
         "tfndbg lldb": _runs(_TFNDBG, "lldb", *ours, prints="ctx->input(0)"),
+        "tfndbg gdb, to a stock symbol": _runs(_TFNDBG, "gdb", *stock, prints="Device::Compute"),
+        "tfndbg lldb, to a stock symbol": _runs(_TFNDBG, "lldb", *stock, prints="Device::Compute"),
         "plain gdb, to a stock symbol": _runs(*plain, sys.executable, script, prints="hit Break"),
     }
     contestants["tfndbg gdb"]()
     times = paired(contestants, 3)
     for name, took in times.items():
-        print(f"{name:30}{took:6.1f} s  {took / times['the script']:.2f}x")
+        print(f"{name:32}{took:6.1f} s  {took / times['the script']:.2f}x")
 
 
 def _reports(folder: Path) -> None:

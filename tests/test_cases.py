@@ -8,6 +8,8 @@ import tensorflow as tf
 from commands import DATA, crashed, errors, line_of, report, tfndbg
 
 import tfnative_dbg as dbg
+from tfnative_dbg.environment.native_code import qualified_name
+from tfnative_dbg.report.findings import finding_text
 
 CASES = DATA / "cases"
 
@@ -66,7 +68,10 @@ def test_crash(name, op, number, said, tmp_path):
     assert (ended_by, finding.kind, finding.signal, finding.op) == (number, "crash", number, op)
     assert said in finding.message
     assert _is_culprit(finding.python, name)
-    assert any("tensorflow::" in (frame["function"] or "") for frame in finding.stack)
+    # However many of oneDNN's frames lie below it, the report shows TensorFlow's innermost.
+    names = (qualified_name(frame["function"] or "") for frame in finding.stack)
+    innermost = next(name for name in names if name.startswith("tensorflow::"))
+    assert f" {innermost.removeprefix('tensorflow::')}\n" in finding_text(finding)
 
 
 @pytest.mark.parametrize(

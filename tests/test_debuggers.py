@@ -3,16 +3,18 @@
 import json
 import math
 import os
+import re
 import signal
 import struct
 import sys
 
 import numpy as np
 import pytest
-from commands import BIN, DATA, ROOT, line_of, refusal, run, script, started, tfndbg
+from commands import BIN, DATA, ROOT, line_of, refusal, report, run, script, started, tfndbg
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tfnative_dbg.debuggers.breakpoints import entries
 from tfnative_dbg.debuggers.inside.tensors import Tensor
 from tfnative_dbg.environment.toolchain import GDB, LLDB
 
@@ -55,7 +57,9 @@ def test_from_a_crash_to_the_kernel_and_its_printers(debugger, crash, tmp_path):
     )
     commands = ["continue", *(f"{show} {name}" for name in names)]
     commands += ["tf health in0", "tf slice map [1:, -1]", f"tf save input '{tmp_path}/a b.npy'"]
-    flags = ["--replay", crash, "--debug", PLANTED]
+    commands += [f"{'print' if debugger == 'gdb' else 'target variable'} held"]
+    commands += ["tf slice held.columns [1]"]
+    flags = ["--replay", crash, "--debug", PLANTED, "--debug", DATA / "containers.cc"]
     shown = _batch(debugger, *flags, commands=commands)
 
     at_compute, at_crash = shown.split("SIGSEGV", 1)
@@ -74,22 +78,72 @@ def test_from_a_crash_to_the_kernel_and_its_printers(debugger, crash, tmp_path):
     assert "float16[70000,2,1,1,1] [" in at_crash and "<cannot be read: its shape" in at_crash
     assert "float32[3,4]: 1 zero, 11 positive" in at_crash and "[10, 21]" in at_crash
     assert (np.load(tmp_path / "a b.npy") == np.arange(12).reshape(3, 4).cumsum(0)).all()
+    _check_containers(at_crash)
+
+
+def _check_containers(shown):
+    """Each debugger has its own punctuation, so this compares only the values."""
+    held = shown[shown.index("vector = ") :]
+    held = re.sub(r"(?m)^ +\[\d+\] = |size=\d+|(length|capacity) \d+", "", held)
+    expected = {
+        "vector": "11 12",
+        "text": "a string of more than 15 bytes",
+        "ordered": "left 21",
+        "unordered": "22 23",
+        "inlined": "31 32",
+        "spilled": "33 34 35",
+        "fixed": "36 37",
+        "span": "2 3",
+        "flat": "right 42",
+        "tiny": "43 44",
+        "none": "",
+        "erased": "41",
+        "nodes": "45 46 47 48",
+    }
+    _, *pieces = re.split(rf"\b({'|'.join(expected)}|columns) = ", held)
+    printed = dict(zip(pieces[::2], pieces[1::2], strict=True))
+    for name, values in expected.items():
+        found = ["".join(each) for each in re.findall(r'"(.*?)"|\b(\d+)\b', printed[name])]
+        assert " ".join(sorted(found) if name == "nodes" else found) == values, printed[name]
+    for text in (
+        "columns = float32[2,3] [1, 3, 5, 2, 4, 6]",
+        "rows = float32[2,3] [1, 2, 3, 4, 5, 6]",
+        "odd = float32[3,1] [1, 3, 5]",
+        "pool = Pool[T=DT_HALF, b=true, empty=[], f=0.25, func=body, i=-7, ints=[1, -2, 3], "
+        'one=[1.5], rank=<unknown>, s="SAME", shape=[4,?], texts=["Relu"]](x, ^y) on /CPU:0',
+        "\n[2, 4, 6]\n",
+    ):
+        assert text in shown
 
 
 @both
-def test_stops_at_a_node_and_at_a_birth(debugger, tmp_path):
+def test_stops_in_a_stock_function_at_a_node_and_at_a_birth(debugger, tmp_path):
     text = """
         import tensorflow as tf
         def step(x):
             return tf.math.log(tf.cumsum(x, name="running_total"))
         tf.function(step)(tf.constant([1.0, -1.0]))
     """
-    commands = ["tf op", "tf pystack", "continue", "tf op"]
-    flags = ["--break-node", "running*", "--break-nan", script(tmp_path, text)]
-    shown = _batch(debugger, *flags, commands=commands)
+    commands = ["continue", "tf op", "tf pystack", "continue", "tf op"]
+    flags = ["--break", "DeviceFactory::AddDevices", "--break-node", "running*", "--break-nan"]
+    shown = _batch(debugger, *flags, script(tmp_path, text), commands=commands)
+    assert shown.index("tensorflow::DeviceFactory::AddDevices") < shown.index("Cumsum, node")
     assert "Cumsum, node running_total\n  in0: float32[2] [1, -1]" in shown
     assert 'script.py", line 5, in <module>' in shown
     assert "Log, node Log\n" in shown and "out0: float32[2] [0, -inf]" in shown
+
+
+def test_finding_a_function_by_name():
+    def found(name):
+        return [each["function"] for each in entries(name, [])]
+
+    assert found("Placer::Run") == found("tensorflow::Placer::Run()")
+    assert set(found("Placer::Run")) == {"tensorflow::Placer::Run"}
+    assert set(found("Placer::~Placer")) == {"tensorflow::Placer::~Placer"}
+    assert len(found("MklFusedMatMulOp::Compute")) > 1
+    assert found("::TFE_Execute") == ["TFE_Execute"]
+    assert "has a function lacer::Run" in refusal("gdb", "--break", "lacer::Run", __file__)
+    assert "cannot stop at op.cc:x" in refusal("gdb", "--break", "op.cc:x", __file__)
 
 
 @pytest.fixture(scope="module")
@@ -127,9 +181,14 @@ def test_a_refused_attach_says_why(job):
 
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
-    """gdb writes it, since the system may send its own cores elsewhere."""
-    file = tmp_path_factory.mktemp("core") / "core"
-    _batch("gdb", DATA / "cases/crash_ragged_to_tensor.py", commands=[f"gcore {file}"])
+    """Of a job with no watch, whose faulthandler raises the signal again from a stack of its own.
+
+    gdb writes it, since the system may send its own cores elsewhere.
+    """
+    file = tmp_path_factory.mktemp("core") / "cöre"
+    commands = ["set auto-solib-add off", "run", "continue", f"gcore {file}"]
+    job = [sys.executable, "-X", "faulthandler", DATA / "cases/crash_ragged_to_tensor.py"]
+    run(GDB.require(), "-batch", *(w for each in commands for w in ("-ex", each)), "--args", *job)
     yield file
     file.unlink()
 
@@ -140,6 +199,30 @@ def test_a_core(debugger, core):
     assert "RaggedTensorToTensor, node RaggedToTensor/RaggedTensorToTensor" in shown
     assert "in3: int64[3] [0, 2, 5]" in shown and "[0, 5]" in shown
     assert 'crash_ragged_to_tensor.py", line 13' in shown
+
+
+def test_report_and_replay_of_a_core(core, tmp_path):
+    [read] = json.loads(tfndbg("report", core, "--json", cwd=tmp_path).stdout)["findings"]
+    assert (read["message"], read["python"]["line"]) == ("SIGSEGV in RaggedTensorToTensor", 13)
+    assert "SetOutput" in read["stack"][1]["function"]
+    assert read["next"] == "tfndbg gdb --replay tfndbg-runs/0001"
+
+    tfndbg("replay", core, "--out", "again", cwd=tmp_path, status=128 + signal.SIGSEGV)
+    [watched] = report(tmp_path / "again")["findings"]
+    assert read["attributes"] == watched["attributes"]
+    assert read["kernel"]["file"] == watched["kernel"]["file"]
+    for ours, theirs in zip(read["inputs"], watched["inputs"], strict=True):
+        assert (ours["dtype"], ours["shape"]) == (theirs["dtype"], theirs["shape"])
+        assert ours["health"] == pytest.approx(theirs["health"])
+
+
+def test_a_file_that_is_no_core(core, tmp_path):
+    with core.open("rb") as file:
+        (tmp_path / "cut").write_bytes(file.read(5000))
+    (tmp_path / "empty").touch()
+    for file in (tmp_path / "cut", tmp_path / "empty", sys.executable):
+        assert "neither a recording nor a whole core" in refusal("report", file, cwd=tmp_path)
+    assert not (tmp_path / "tfndbg-runs").exists()
 
 
 @both

@@ -72,9 +72,10 @@ def test_files_by_glob():
 
 def test_what_is_missing_is_named(tmp_path):
     message = refusal("build", "--debug", "Bincount")
-    assert (
-        "bincount_op.cc from the source of TensorFlow 2.21.0" in message and "--source" in message
-    )
+    assert "bincount_op.cc from the source of TensorFlow 2.21.0" in message
+    assert message.endswith("next: tfndbg build --source upstream --debug Bincount\n")
+    message = refusal("run", "--debug", "bincount_op.cc", __file__, "a b")
+    assert message.endswith(f"run --source upstream --debug bincount_op.cc {__file__} 'a b'\n")
     assert "has no bincount_op.cc" in refusal("build", "Bincount", "--source", TREE)
     assert f"has no {KERNELS}" in refusal("build", "Bincount", "--source", tmp_path)
     assert "no C++ file here or in" in refusal("build", "nothing*.cc", "--source", TREE)

@@ -13,6 +13,15 @@ def seconds(text: str) -> float:
     return value
 
 
+def recording_for(path: Path) -> Path:
+    """`path` itself, unless it is a file: then a new recording of what that core holds."""
+    if not path.is_file():
+        return path
+    from tfnative_dbg.debuggers.cores.recording import record
+
+    return record(path)
+
+
 def add_script(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep-optimizers",

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from tfnative_dbg.catalog.registrations import load_catalog
-from tfnative_dbg.cli.arguments import add_script, script_command
+from tfnative_dbg.cli.arguments import add_script, recording_for, script_command
 from tfnative_dbg.debuggers import commands
 from tfnative_dbg.debuggers.commands import Target
 from tfnative_dbg.debuggers.setup import WATCH, setup
@@ -84,8 +84,6 @@ def _target(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Ch
     if arguments.script or arguments.module:
         raise Error("a script cannot go with --pid, --core or --replay", "leave out one of them")
     if arguments.replay:
-        from tfnative_dbg.debuggers.cores.recording import recording_for
-
         arguments.replay = recording_for(arguments.replay)
         return _replay(arguments, stops)
     if arguments.debug or arguments.launch_json or any(":" not in stop for stop in stops):
@@ -157,6 +155,9 @@ def main(arguments: argparse.Namespace) -> int:
     start = commands.gdb if arguments.command == "gdb" else commands.lldb
     command = start(target, told, first + arguments.ex, arguments.batch)
     step = _next_step(arguments, target, kernels, asks_for_stop)
+    if step and not kernels.kernels:
+        # The user may prefer not to wait for a session that has no source lines.
+        print(f"next: {step}", file=sys.stderr)
     with Child(command, {commands.SETUP: json.dumps(told)}) as child:
         status = child.wait()
     if step:

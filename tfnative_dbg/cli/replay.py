@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+from tfnative_dbg.cli.arguments import recording_for
 from tfnative_dbg.kernels.arguments import add_kernels, choice
 from tfnative_dbg.launch.parent import make_plan
 from tfnative_dbg.launch.recorded import run_recorded
@@ -19,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from tfnative_dbg.debuggers.cores.recording import recording_for
     from tfnative_dbg.replay import next_step
     from tfnative_dbg.replay.choice import choose
 

@@ -5,6 +5,7 @@ import json
 import sys
 from pathlib import Path
 
+from tfnative_dbg.cli.arguments import recording_for
 from tfnative_dbg.errors import Error
 
 
@@ -21,7 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from tfnative_dbg.debuggers.cores.recording import recording_for
     from tfnative_dbg.recording.folder import Folder
     from tfnative_dbg.report import tables
     from tfnative_dbg.report.summary import summarize

@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 from tfnative_dbg.catalog.registrations import load_catalog
-from tfnative_dbg.debuggers.cores import call
+from tfnative_dbg.debuggers.cores import call, stacks
 from tfnative_dbg.debuggers.cores.core_file import CoreFile
 from tfnative_dbg.debuggers.inside.node_def import NodeDef
 from tfnative_dbg.debuggers.inside.objects import Decoder, Op
@@ -82,8 +82,6 @@ def _at_call(decoder: Decoder, op: Op, folder: Path) -> Evidence:
 
 
 def _describe(core: CoreFile, decoder: Decoder, folder: Path) -> stored.StoredCrash:
-    from tfnative_dbg.debuggers.cores import stacks
-
     library, first = core.library(decoder.device_library), core.threads[0]
     running = {
         thread.id: op
@@ -115,10 +113,8 @@ def _describe(core: CoreFile, decoder: Decoder, folder: Path) -> stored.StoredCr
     return {**found, **_at_call(decoder, running[blamed], folder)} if blamed else found
 
 
-def recording_for(path: Path) -> Path:
-    """`path` itself, unless it is a file: then a new recording of what that core holds."""
-    if not path.is_file():
-        return path
+def record(path: Path) -> Path:
+    """Returns the new recording's folder."""
     core = CoreFile(path)
     _check_wheel(core)
     if core.is_cut_short:

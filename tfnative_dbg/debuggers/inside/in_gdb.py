@@ -243,40 +243,46 @@ class Gdb(session.Session):
             return Printer(f"<cannot be read: {error}>")
 
 
-def read_symbols_of_stack() -> None:
-    read, frame = set(), gdb.newest_frame()
+def _frames() -> Iterator[Any]:
+    """From the innermost. Reads a library's symbols on reaching it, since unwinding needs them."""
+    read, level, frame = set(), 0, gdb.newest_frame()
     while frame is not None:
-        library = gdb.solib_name(frame.pc())
-        if library is None or library in read:
-            frame = frame.older()
-        else:
+        if (library := gdb.solib_name(frame.pc())) and library not in read:
             read.add(library)
             gdb.execute(f"sharedlibrary {_pattern(os.path.basename(library))}", to_string=True)
+            # New symbols make gdb forget its frames.
             frame = gdb.newest_frame()
+            for _ in range(level):
+                frame = frame and frame.older()
+        else:
+            yield frame
+            level, frame = level + 1, frame.older()
 
 
-def before_unwinding() -> None:
-    """From a stock function, gdb cannot find the caller without the library's symbols."""
-    if gdb.selected_thread() is not None and gdb.newest_frame().name() is None:
-        read_symbols_of_stack()
-
-
-def _frames() -> Iterator[Any]:
-    frame = gdb.newest_frame()
-    while frame is not None:
-        yield frame
-        frame = frame.older()
+def read_symbols_of_stack() -> None:
+    for _ in _frames():
+        pass
 
 
 def show_crash() -> None:
     """Selects the innermost rebuilt frame, which may be far above the one that got the signal."""
-    read_symbols_of_stack()
     for frame in itertools.islice(_frames(), session.MOST_FRAMES):
         source = frame.find_sal().symtab
         if source and session.is_rebuilt_line(gdb.solib_name(frame.pc()) or "", source.fullname()):
             if frame.level():
                 gdb.execute(f"frame {frame.level()}")
             return
+
+
+def before_unwinding() -> None:
+    """At a line of rebuilt code, the nearest callers can be shown without this wait."""
+    if gdb.selected_thread() is None:
+        return
+    has_crashed = "signal SIG" in gdb.execute("info program", to_string=True)
+    if has_crashed or gdb.newest_frame().name() is None:
+        selected = gdb.selected_frame().level()
+        read_symbols_of_stack()
+        gdb.execute(f"select-frame {selected}")
 
 
 def _on_stop(event: Any) -> None:
