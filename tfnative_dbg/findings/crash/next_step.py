@@ -30,8 +30,7 @@ def _editable(found: Evidence) -> StackFrame | None:
 
 def line_to_edit(found: Finding) -> StackFrame | None:
     """The line to mend before the finding's `next` is run, if that is what it is for."""
-    tries = _TRIES_AN_EDIT.match(found["next"]) and not found["next"].endswith("upstream")
-    return _editable(found) if tries else None
+    return _editable(found) if _TRIES_AN_EDIT.match(found["next"]) else None
 
 
 def _stock_code(stack: list[StackFrame]) -> Iterator[str]:
