@@ -90,8 +90,8 @@ def _in_a_rewrite():
 
 
 def _in_a_kernel_with_a_resource():
-    variable = tf.Variable([1.0])
-    tf.raw_ops.AssignAddVariableOp(resource=variable.handle, value=tf.constant([1], tf.int32))
+    variable, step = tf.Variable([1.0]), tf.ones([1], tf.float64)
+    tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=step[0], delta=step)
 
 
 @pytest.mark.fresh
@@ -99,11 +99,12 @@ def _in_a_kernel_with_a_resource():
     ("action", "rebuilt"),
     [
         (_in_a_rewrite, "--debug tensorflow::MklLayoutRewritePass::CopyAttrsConv --debug "),
-        (_in_a_kernel_with_a_resource, "--debug AssignAddVariableOp --dtypes all"),
+        (_in_a_kernel_with_a_resource, "--debug ResourceApplyGradientDescent --dtypes all"),
     ],
 )
 def test_a_crash_that_cannot_be_replayed_names_what_to_rebuild(action, rebuilt, tmp_path):
-    _, [finding] = crashed(action, tmp_path)
+    number, [finding] = crashed(action, tmp_path)
+    assert number == signal.SIGABRT
     flags = shlex.join(rebuilding_flags(finding, []))
     assert flags.startswith(rebuilt) and flags.endswith("--source upstream")
     assert "upstream" not in rebuilding_flags(finding, ["--source=/a/checkout"])
