@@ -1,4 +1,4 @@
-"""Run the kernel that failed by itself, and write a script that does so."""
+"""Run the kernel or the step that failed by itself, and write a script that does so."""
 
 import argparse
 import os
@@ -10,12 +10,13 @@ from tfnative_dbg.kernels.arguments import add_kernels, choice
 from tfnative_dbg.launch.parent import make_plan
 from tfnative_dbg.launch.recorded import run_recorded
 from tfnative_dbg.recording.runs import new_folder
-from tfnative_dbg.watch.options import Options
+from tfnative_dbg.watch.options import LEVELS, Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR|CORE")
     parser.add_argument("--out", type=Path, metavar="DIR", help="where to record the replay")
+    parser.add_argument("--watch", choices=LEVELS, default="check", help="as for tfndbg run")
     add_kernels(parser)
 
 
@@ -27,7 +28,8 @@ def main(arguments: argparse.Namespace) -> int:
     os.environ.update(replay.variables)
     # The script calls its kernel directly, so no optimiser can replace it.
     kernels = replay.kernels(choice(arguments), ["replay"])
-    plan, out = make_plan(kernels, True, Options("check")), arguments.out or new_folder()
+    plan = make_plan(kernels, True, Options(arguments.watch, rerun=False))
+    out = arguments.out or new_folder()
     status = run_recorded(plan, replay.command, out, shown_as=[sys.executable, str(replay.script)])
     next_step.after_replay(replay, kernels, out)
     return status

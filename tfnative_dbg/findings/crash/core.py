@@ -3,7 +3,8 @@
 import json
 import shlex
 
-from tfnative_dbg.findings.finding import finding, gdb_command
+from tfnative_dbg.findings.advice import gdb_command
+from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.model import Evidence, Finding
 from tfnative_dbg.findings.saved import can_run_alone
 from tfnative_dbg.recording.folder import Folder
