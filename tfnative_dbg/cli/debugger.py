@@ -116,7 +116,7 @@ def _next_step(
 
         return after_debugger(arguments.replay, kernels, arguments.command)
     # With no breakpoint, rebuilt code was run to see where it crashes.
-    if asks_for_stop or not (target.command and kernels.kernels):
+    if asks_for_stop or not target.command or all(map(is_prebuilt, kernels.kernels)):
         return None
     flags = kernels.as_flags() + ([] if kernels.flags.sanitize else ["--sanitize=address"])
     flags += ["--keep-optimizers"] if arguments.keep_optimizers else []

@@ -31,7 +31,8 @@ def _under_asan(replay: Replay, kernels: Choice) -> str:
 
 def after_debugger(path: Path, kernels: Choice, debugger: str) -> str | None:
     """`kernels` are those that the debugger ran."""
-    replay = choose(path)
+    if (replay := choose(path)).is_step:
+        return None
     if _lacks_source(replay, kernels):
         flags = [*kernels.as_flags(), *advice.source_flags([])]
         return shlex.join(["tfndbg", debugger, "--replay", str(path), *flags])
@@ -74,5 +75,8 @@ def after_replay(replay: Replay, kernels: Choice, recording: Path) -> None:
         return
     how = f"now {errors[0]['message']}" if errors else f"{replay.ran_as} ran to its end"
     # Without a sanitizer, a bad access may only have been lucky this time.
-    step = _whole_script if kernels.kernels and kernels.flags.sanitize else _under_asan
-    notice(f"the crash did not recur: {how}\nnext: {step(replay, kernels)}")
+    if not (kernels.kernels and kernels.flags.sanitize):
+        how += f"\nnext: {_under_asan(replay, kernels)}"
+    elif not replay.finding["fuzz"]:
+        how += f"\nnext: {_whole_script(replay, kernels)}"
+    notice(f"the crash did not recur: {how}")
