@@ -50,6 +50,15 @@ def test_a_stack_overflow_in_a_pool_thread(tmp_path):
 
 
 @fresh
+@pytest.mark.parametrize("where", ["kernel", "pool"])
+def test_the_callers_of_generated_code(where, tmp_path):
+    number, [finding] = crashed(lambda: _crash("generated", where), tmp_path)
+    assert (number, finding.stack[0]["library"]) == (signal.SIGSEGV, None)
+    callers = [line_of(CRASHING, text) for text in ("// generated", '"generated"')]
+    assert [frame["line"] for frame in finding.stack[1:3]] == callers
+
+
+@fresh
 def test_an_uncaught_exception_is_named(tmp_path):
     _, [finding] = crashed(lambda: _crash("throw", "thread"), tmp_path)
     assert finding.message.endswith("uncaught std::out_of_range")

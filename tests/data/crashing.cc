@@ -1,4 +1,5 @@
 // One op that crashes in the way that an attribute names, after `delay` microseconds.
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -29,6 +30,16 @@ void Overrun() {
   std::free(block);  // overrun
 }
 
+// As oneDNN's generated code does, it saves registers, uses rbp for data, and has no unwind table.
+void RunGenerated() {
+  // push rbx; push rbp; xor ebp, ebp; sub rsp, 72; mov [rbp], eax
+  const char code[] = "\x53\x55\x31\xed\x48\x83\xec\x48\x89\x45\x00";
+  void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::memcpy(page, code, sizeof code);
+  mprotect(page, 4096, PROT_READ | PROT_EXEC);
+  reinterpret_cast<void (*)()>(page)();  // generated
+}
+
 void Crash(const std::string& how) noexcept {
   if (how == "null") zero = *nowhere;
   if (how == "divide") zero = getpid() / zero;
@@ -36,6 +47,7 @@ void Crash(const std::string& how) noexcept {
   if (how == "abort") std::abort();
   if (how == "throw") throw std::out_of_range("planted");
   if (how == "overflow") Recurse(nullptr);
+  if (how == "generated") RunGenerated();
   if (how == "overrun") Overrun();
 }
 

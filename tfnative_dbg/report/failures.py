@@ -62,7 +62,8 @@ def _frame_lines(frames: Sequence[StackFrame], always: Collection[int] = ()) -> 
                 lines.append(f"{where}{frame['function']}")
             continue
         library = PurePath(frame.get("library") or "").name
-        address = f"{library}+{frame.get('offset') or 0:#x}"
+        offset = f"{frame.get('offset') or 0:#x}"
+        address = f"{library}+{offset}" if library else f"{offset}, in no library"
         if frame["function"] is None:
             name = "?" if library.startswith("lib") and index not in always else address
         else:

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "native/hook/crash/generated_code.h"
 #include "native/hook/crash/guard.h"
 
 namespace tfndbg {
@@ -15,6 +16,8 @@ namespace {
 constexpr int kSecondsToUnwind = 5;
 // Room for the frames of the signal handlers themselves.
 constexpr int kHandlerFrames = 24;
+// A pool thread that runs a task has more than this.
+constexpr int kFewestCallers = 5;
 
 const struct CodeRange {
   uint64_t start, size;
@@ -26,18 +29,13 @@ const struct CodeRange {
   return CodeRange{reinterpret_cast<uint64_t>(start), symbol ? symbol->st_size : 0};
 }();
 
-}  // namespace
-
-void PrepareUnwinder() {
-  void* frame;
-  backtrace(&frame, 1);
-}
-
-void CaptureStack(int number, const void* context, NativeStack& stack) {
+// Returns whether the unwinder came to an end without a fault.
+bool Unwind(int number, NativeStack& stack) {
   // If the unwinder fails part of the way, the frames that it has found are still good.
   static void* frames[kHandlerFrames + kCrashFrames];
   std::fill(std::begin(frames), std::end(frames), nullptr);
-  RunGuarded(number, kSecondsToUnwind, [] { backtrace(frames, std::size(frames)); });
+  const bool finished =
+      RunGuarded(number, kSecondsToUnwind, [] { backtrace(frames, std::size(frames)); });
 
   // Start below the outermost signal frame: another handler may have raised the signal again.
   struct sigaction installed;
@@ -49,8 +47,43 @@ void CaptureStack(int number, const void* context, NativeStack& stack) {
   for (int i = 0; i < kCrashFrames; ++i) {
     stack[i] = start ? reinterpret_cast<uintptr_t>(frames[start + i]) : 0;
   }
-  if (!stack[0] && context) {
-    stack[0] = static_cast<const ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
+  return finished;
+}
+
+// A guess at the caller is believed only if it leads through known code to the stack's end.
+void AddCallersOfGeneratedCode(int number, ucontext_t& context, NativeStack& stack) {
+  TryCallers(number, context, [&] {
+    static NativeStack callers;
+    if (!Unwind(number, callers) || !callers[kFewestCallers - 1]) return false;
+    bool is_known = false;
+    RunGuarded(number, kSecondsToUnwind, [&] {
+      is_known = std::all_of(std::begin(callers), std::end(callers),
+                             [](uint64_t each) { return !each || HasUnwindTable(each - 1); });
+    });
+    if (is_known) std::copy_n(callers, kCrashFrames - 1, stack + 1);
+    return is_known;
+  });
+}
+
+}  // namespace
+
+void PrepareUnwinder() {
+  void* frame;
+  backtrace(&frame, 1);
+  HasUnwindTable(0);
+}
+
+void CaptureStack(int number, const void* context, NativeStack& stack) {
+  Unwind(number, stack);
+  if (!context || stack[1]) return;
+  // The unwinder reads the registers from this very object, which is on the handler's stack.
+  auto& interrupted = *static_cast<ucontext_t*>(const_cast<void*>(context));
+  const uint64_t instruction = interrupted.uc_mcontext.gregs[REG_RIP];
+  if (!stack[0]) stack[0] = instruction;
+  bool is_generated = false;
+  RunGuarded(number, kSecondsToUnwind, [&] { is_generated = !HasUnwindTable(instruction); });
+  if (is_generated && stack[0] == instruction) {
+    AddCallersOfGeneratedCode(number, interrupted, stack);
   }
 }
 

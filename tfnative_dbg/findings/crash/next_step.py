@@ -33,34 +33,40 @@ def line_to_edit(found: Finding) -> StackFrame | None:
     return _editable(found) if _TRIES_AN_EDIT.match(found["next"]) else None
 
 
-def _stock_code(stack: list[StackFrame]) -> Iterator[str]:
-    """Names for --debug, from the innermost frame outwards, until the stack leaves TensorFlow."""
+def _stock_frames(stack: list[StackFrame]) -> Iterator[StackFrame]:
+    """From the innermost, until the stack leaves TensorFlow's libraries and the C runtime."""
     for frame in stack:
-        library, function = PurePath(frame.get("library") or "").name, frame["function"] or ""
-        name = qualified_name(function)
-        if not _STOCK.match(library):
-            if not _RUNTIME.match(library):
-                return
-        elif frame["file"] and "tensorflow::" in function:
-            yield frame["file"]
-        # A template's code is in a header, which cannot be rebuilt by itself.
-        elif re.fullmatch(r"tensorflow(::~?\w+)+", name) and f"{name}(" in function:
-            yield name
+        library = PurePath(frame.get("library") or "").name
+        if _STOCK.match(library):
+            yield frame
+        elif not _RUNTIME.match(library):
+            return
+
+
+def _name_to_rebuild(frame: StackFrame) -> str | None:
+    name = qualified_name(function := frame["function"] or "")
+    if frame["file"] and "tensorflow::" in function:
+        return frame["file"]
+    # A template's code is in a header, which cannot be rebuilt by itself.
+    is_plain = re.fullmatch(r"tensorflow(::~?\w+)+", name) and f"{name}(" in function
+    return name if is_plain else None
 
 
 def rebuilding_flags(found: Evidence, flags: list[str]) -> list[str]:
     """What to add to the run's `flags`, so that the code that crashed has lines."""
-    if _own_lines(found):
+    frames = [*_stock_frames(found.get("stack", []))]
+    if _own_lines(found) or not frames:
         return []
-    names = [*dict.fromkeys(_stock_code(found.get("stack", [])))]
-    if (kernel := found.get("kernel")) and kernel["file"] and found["ran_as"]:
+    if (kernel := found.get("kernel")) and kernel["file"] and (op := found["ran_as"]):
         # The optimisers chose this kernel, and the dtypes of a resource are not recorded.
-        words = ["--debug", found["ran_as"], "--dtypes", "all", "--keep-optimizers"]
+        rebuild = ["--debug", op, "--dtypes", "all", "--keep-optimizers"]
+        words = [] if f"--debug={op}" in flags else rebuild
     else:
+        names = [*dict.fromkeys(filter(None, map(_name_to_rebuild, frames)))]
         # A failed CHECK is often its caller's fault.
         count = 2 if found.get("signal") == signal.SIGABRT else 1
         words = [word for name in names[:count] for word in ("--debug", name)]
-    return [*words, *advice.source_flags(flags)] if words and names else []
+    return [*words, *advice.source_flags(flags)] if words else []
 
 
 def _after_edit(folder: Folder, part: ProcessRecording | None, found: Evidence) -> str | None:
