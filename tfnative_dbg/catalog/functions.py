@@ -1,9 +1,10 @@
 """Finds a function of the wheel by its qualified C++ name."""
 
-import re
 from dataclasses import dataclass
 
 from tfnative_dbg.catalog import stock
+from tfnative_dbg.environment.functions import Functions, demangled
+from tfnative_dbg.environment.native_code import qualified_name
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error
 
@@ -17,27 +18,13 @@ class Function:
     is_inline: bool
 
 
-def plain_name(signature: str) -> str:
-    """A demangled name without parameters, template arguments or the return type."""
-    text = signature.replace("(anonymous namespace)::", "").replace("[abi:cxx11]", "")
-    while (shorter := re.sub(r"(?<!operator)(<[^<>]*>|\([^()]*\))( const)?", "", text)) != text:
-        text = shorter
-    return re.sub(r"^[^(]*?(?<!operator) (?=\S+$)", "", text)
-
-
 def lookup(name: str) -> list[Function]:
     """The functions whose qualified names end with this one."""
-    wanted = plain_name(name).removeprefix("::")
-    last = wanted.rpartition("::")[2].removeprefix("~")
     found: dict[str, list[stock.Symbol]] = {}
-    for library in stock.libraries() if last else ():
-        scope = wanted.split("::")[-2:][0]
-        symbols = library.containing(f"{len(last)}{last}")
-        symbols = [each for each in symbols if each.is_function and scope in each.name]
-        readable = stock.demangled(each.name for each in symbols)
-        for each in symbols:
-            if f"::{(plain := plain_name(readable[each.name]))}".endswith(f"::{wanted}"):
-                found.setdefault(plain, []).append(each)
+    for library in stock.libraries():
+        for each in Functions(library.path).named(name):
+            plain = qualified_name(demangled(each.symbol))
+            found.setdefault(plain, []).extend(library.named(each.symbol))
     if not found:
         raise Error(
             f"{find_wheel()} has no function named {name}; it may have been inlined everywhere",

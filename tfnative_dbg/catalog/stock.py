@@ -93,14 +93,6 @@ class StockLibrary(SymbolTable):
         found = indices[hashes.searchsorted(key) : hashes.searchsorted(key, "right")]
         return [symbol for symbol in map(self._symbol, found) if symbol.name == name]
 
-    def containing(self, text: str) -> list[Symbol]:
-        """The symbols that have this text in their names."""
-        starts, at = set(), self._names
-        while (at := self._bytes.find(text.encode(), at + 1)) >= 0:
-            starts.add(self._bytes.rfind(b"\0", 0, at) + 1 - self._names)
-        found = np.isin(self._symbols["name"], list(starts)) & (self._symbols["section"] != 0)
-        return [*map(self._symbol, np.flatnonzero(found))]
-
     def at(self, addresses: Iterable[int]) -> list[Symbol]:
         found = np.isin(self._symbols["value"], np.fromiter(addresses, np.uint64))
         return [*map(self._symbol, np.flatnonzero(found))]

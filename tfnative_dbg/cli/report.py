@@ -1,15 +1,16 @@
-"""Show what a recording holds."""
+"""Show what a recording or a core file holds."""
 
 import argparse
 import json
 import sys
 from pathlib import Path
 
+from tfnative_dbg.cli.arguments import recording_for
 from tfnative_dbg.errors import Error
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("folder", type=Path, metavar="DIR|CORE")
     table = parser.add_argument_group("a table in the place of the report")
     which = table.add_mutually_exclusive_group()
     which.add_argument("--placements", action="store_true", help="where each node ran")
@@ -27,7 +28,7 @@ def main(arguments: argparse.Namespace) -> int:
     from tfnative_dbg.report.terminal import print_report
     from tfnative_dbg.report.text import show
 
-    folder = Folder(arguments.folder)
+    folder = Folder(recording_for(arguments.folder))
     if arguments.placements:
         table, as_text = folder.placements(), tables.placements_text
     elif arguments.logs:

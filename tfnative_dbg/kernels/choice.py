@@ -16,7 +16,7 @@ from tfnative_dbg.builder.unit import Target
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.catalog.selection import ALL_DTYPES
 from tfnative_dbg.environment import settings
-from tfnative_dbg.errors import Error
+from tfnative_dbg.errors import Error, NeedsSource
 from tfnative_dbg.kernels import targets
 from tfnative_dbg.kernels.targets import Flags
 from tfnative_dbg.sources import clone, redirected, tree
@@ -72,6 +72,8 @@ class Choice:
         if not found and (source := self._source_tree):
             found = source.matching(pattern) or redirected.matching(source, pattern)
             found = [file for file in found if names_files(file.name)]
+        if not (found or self._source_tree) and tree.may_hold(pattern):
+            raise NeedsSource(f"no C++ file here matches {pattern}, which may be TensorFlow's")
         if not found:
             where = f" here or in {self._source_tree.root}" if self._source_tree else ""
             raise Error(

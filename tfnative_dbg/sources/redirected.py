@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.environment.wheel import find_wheel
-from tfnative_dbg.errors import Error
+from tfnative_dbg.errors import Error, NeedsSource
 from tfnative_dbg.sources.tree import VERSION_FILES, Tree, is_for_cpu
 
 _FOLDERS = ("tensorflow", "third_party")
@@ -63,10 +63,9 @@ def file_of_function(tree: Tree | None, name: str) -> Path:
 
     function = functions.resolve(name)
     if not tree:
-        raise Error(
+        raise NeedsSource(
             f"{function.name} needs {function.files[0]} from the source of TensorFlow "
-            f"{find_wheel().version}",
-            "add --source with a checkout or a git URL of TensorFlow",
+            f"{find_wheel().version}"
         )
     # A definition starts in the first column, or is inside a class that the file itself defines.
     *_, scope, last = ["", *map(re.escape, function.name.split("::"))]

@@ -7,9 +7,9 @@ from pathlib import Path
 from tfnative_dbg.builder.manifest import Jump, RedirectedFile
 from tfnative_dbg.builder.redirect.ir import Definition, Module, reachable
 from tfnative_dbg.builder.redirect.twins import JUMP_BYTES, StockFile, full_build
-from tfnative_dbg.catalog.functions import plain_name
 from tfnative_dbg.catalog.stock import ANCHORS, Symbol
 from tfnative_dbg.environment.cache import digest
+from tfnative_dbg.environment.native_code import qualified_name
 from tfnative_dbg.errors import Error
 
 # OpDefBuilderWrapper::operator(), which ends every REGISTER_OP.
@@ -54,8 +54,8 @@ class Rewrite:
         self._left_stock: dict[str, list[str]] = {}
 
     def _readable(self, name: str) -> str:
-        text = plain_name(self._stock.readable[self._definitions[name].symbol])
-        return re.sub(r"(\$_\d+|'lambda\d*')(::operator\(\)( const)?)?", "(lambda)", text)
+        text = qualified_name(self._stock.readable[self._definitions[name].symbol])
+        return re.sub(r"(\$_\d+|'lambda\d*')(::operator)?", "(lambda)", text)
 
     def _leave_stock(self, name: str, reason: str) -> None:
         names = self._left_stock.setdefault(reason, [])
