@@ -46,6 +46,7 @@ def _anywhere(tree: Tree, pattern: str) -> list[Path]:
 def _only(tree: Tree, name: str, files: list[Path]) -> list[Path]:
     if len(files) > 1:
         paths = [str(file.relative_to(tree.root)) for file in files]
+        paths.sort(key=lambda path: not path.startswith("tensorflow/core/"))
         raise Error(f"{name} could be {' or '.join(paths)}", f"name one, as in --debug {paths[0]}")
     return files
 
