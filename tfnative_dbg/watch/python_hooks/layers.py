@@ -65,14 +65,12 @@ def _imported(module: Any) -> None:
         _wrap(base)
 
 
-def _note_scope(name: str, caller: Any) -> None:
-    layer = caller.f_locals.get("self")
-    if isinstance(layer, tuple(_bases)):
-        graph = ops.get_default_graph()
-        if not hasattr(graph, _SCOPES):
-            setattr(graph, _SCOPES, {})
-        found = Layer(str(layer.name), type(layer).__name__, _made_at.get(id(layer)))
-        getattr(graph, _SCOPES)[name.rstrip("/")] = found
+def _note_scope(name: str, layer: Any) -> None:
+    graph = ops.get_default_graph()
+    if not hasattr(graph, _SCOPES):
+        setattr(graph, _SCOPES, {})
+    found = Layer(str(layer.name), type(layer).__name__, _made_at.get(id(layer)))
+    getattr(graph, _SCOPES)[name.rstrip("/")] = found
 
 
 def _enter_scope(stock: Callable[[Any], str], scope: Any) -> str:
@@ -82,8 +80,10 @@ def _enter_scope(stock: Callable[[Any], str], scope: Any) -> str:
         # A layer that is still being made has no name.
         with contextlib.suppress(AttributeError, ValueError):
             # Above our two frames is Keras's own name_scope, and above that the layer's method.
-            if (caller := sys._getframe(3)).f_globals.get("__name__", "").startswith("keras."):
-                _note_scope(name, caller)
+            caller = sys._getframe(3)
+            in_keras = caller.f_globals.get("__name__", "").startswith("keras.")
+            if in_keras and isinstance(layer := caller.f_locals.get("self"), tuple(_bases)):
+                _note_scope(name, layer)
     return name
 
 
