@@ -325,6 +325,8 @@ def test_a_collective_names_the_worker_that_never_came(tmp_path):
     finding = report(tmp_path / "shared")["findings"][0]
     assert (finding["kind"], finding["op"]) == ("hang", "CollectiveReduceV2")
     assert finding["python"]["text"].endswith("# reduces")
+    # Reading the others would stop the worker for long enough to miss a heartbeat.
+    assert all(any(frame["python"] for frame in each["frames"]) for each in finding["threads"])
     collective = finding["collective"]
     assert (collective["group_size"], collective["waiting"]) == (2, ["/job:worker/task:0"])
     assert [each["task"] for each in collective["missing"]] == ["/job:worker/task:1"]

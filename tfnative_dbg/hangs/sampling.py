@@ -33,9 +33,13 @@ def _snapshot(part: ProcessRecording) -> Snapshot:
 def _sample(start: Snapshot, earlier: Snapshot) -> Sample:
     pid = start.part.process["pid"]
     ticks = {child: processes.cpu_ticks(child) for child in processes.descendants(pid)}
+    # The process is stopped while its frames are named. With gRPC's threads that takes seconds, in
+    # which it would miss a heartbeat, and its peers would abort the job.
+    has_peers = any(each["answered"] for each in start.part.details("peers"))
+    wanted = "python" if has_peers else "all"
     began = time.monotonic()
     with subprocess.Popen(
-        [sys.executable, "-m", "tfnative_dbg.hangs.tracer", str(pid)],
+        [sys.executable, "-m", "tfnative_dbg.hangs.tracer", str(pid), wanted],
         env=settings.helper_environment(),
         cwd="/",
         stdin=subprocess.DEVNULL,

@@ -44,10 +44,11 @@ def _merged(thread: PyThread) -> list[StackFrame]:
     ]
 
 
-def threads_of(pid: int) -> list[ThreadGroup]:
+def threads_of(pid: int, only_python_threads: bool) -> list[ThreadGroup]:
     logging.getLogger("pystack").setLevel(logging.CRITICAL)
     folded: dict[str, ThreadGroup] = {}
-    for thread in get_process_threads(pid, native_mode=NativeReportingMode.ALL):
+    mode = NativeReportingMode.PYTHON if only_python_threads else NativeReportingMode.ALL
+    for thread in get_process_threads(pid, native_mode=mode):
         frames = _merged(thread)
         idle = not any(
             frame["python"] or _AT_WORK.search(frame["function"] or "") for frame in frames
