@@ -7,8 +7,11 @@
 
 #include "native/hook/hook.h"
 
-// Python 3.13 no longer exports faulthandler's function, so its frames are read directly.
-#if PY_MINOR_VERSION >= 13 && __has_include("internal/pycore_frame.h")
+// Only Python 3.11 and 3.12 always export faulthandler's function. In others, frames are read.
+#if PY_MINOR_VERSION == 10
+#define TFNDBG_READS_FRAMES
+#include <frameobject.h>
+#elif PY_MINOR_VERSION >= 13 && __has_include("internal/pycore_frame.h")
 #define TFNDBG_READS_FRAMES
 #define Py_BUILD_CORE
 #pragma clang diagnostic push
@@ -40,18 +43,28 @@ void PrintEscaped(int file, PyObject* text) {
   }
 }
 
+void PrintFrame(int file, const PyCodeObject* code, int line) {
+  Print(file, "%s", "  File \"");
+  PrintEscaped(file, code->co_filename);
+  Print(file, "\", line %d in ", line);
+  PrintEscaped(file, code->co_name);
+  Print(file, "%c", '\n');
+}
+
 void DumpStack(int file, PyThreadState* thread) {
   constexpr int kMostFrames = 100;
+#if PY_MINOR_VERSION == 10
+  PyFrameObject* frame = thread->frame;
+  for (int count = 0; frame && count < kMostFrames; frame = frame->f_back, ++count) {
+    PrintFrame(file, frame->f_code, PyFrame_GetLineNumber(frame));
+  }
+#else
   _PyInterpreterFrame* frame = thread->current_frame;
   for (int count = 0; frame && count < kMostFrames; frame = frame->previous, ++count) {
     if (_PyFrame_IsIncomplete(frame)) continue;
-    const PyCodeObject* code = _PyFrame_GetCode(frame);
-    Print(file, "%s", "  File \"");
-    PrintEscaped(file, code->co_filename);
-    Print(file, "\", line %d in ", PyUnstable_InterpreterFrame_GetLine(frame));
-    PrintEscaped(file, code->co_name);
-    Print(file, "%c", '\n');
+    PrintFrame(file, _PyFrame_GetCode(frame), PyUnstable_InterpreterFrame_GetLine(frame));
   }
+#endif
 }
 
 #else
