@@ -39,6 +39,8 @@ class _Tensor(TypedDict):
 class Tensor(_Tensor, total=False):
     # Why it has no health. A tensor that Grappler folded lacks the key.
     not_inspected: str | None
+    # The index of its first NaN or infinity.
+    first_bad: list[int] | None
     # The first elements of an input that the fuzzer made.
     values: str
 
@@ -52,8 +54,40 @@ class PathHop(TypedDict):
     op: str
     node: str
     python: PythonLine | None
+    layer: Layer | None
     step: int | None
     value: BadValue
+
+
+class Fit(TypedDict):
+    """Where Keras was. Epochs and batches count from 1, as Keras prints them."""
+
+    phase: Literal["train", "validation", "test", "predict"]
+    epoch: int | None
+    batch: int | None
+
+
+class Example(TypedDict):
+    """Rows and elements count from 0, so that they can be used as indexes."""
+
+    row: int | None
+    element: int | None
+    file: str | None
+
+
+Optimizer = TypedDict(
+    "Optimizer",
+    {"name": str, "class": str, "python": PythonLine | None, "learning_rate": float | None},
+)
+
+
+class Trend(TypedDict):
+    """A result of the step, in each call from the one at which it began to grow."""
+
+    name: str
+    since: int
+    values: list[float]
+    optimizer: Optimizer | None
 
 
 class _StackFrame(TypedDict):
@@ -188,6 +222,11 @@ class Evidence(TypedDict, total=False):
     kernel: Kernel | None
     python: PythonLine | None
     layer: Layer | None
+    fit: Fit | None
+    example: Example | None
+    # The saved batch, as a path in the recording.
+    batch: str | None
+    trend: Trend | None
     sanitizer: SanitizerReport | None
     iteration: int | None
     gradient_of: str | None
@@ -202,6 +241,8 @@ class Evidence(TypedDict, total=False):
     collective: Collective | None
     stacks_not_read: str | None
     fuzz: FuzzDetails | None
+    callers: list[PythonLine]
+    variables: list[str]
     inputs: list[Tensor]
     outputs: list[Tensor]
     path: list[PathHop]

@@ -87,6 +87,8 @@ class Node:
     arguments = _Field("arguments", _lines)
     input_dtypes = _Field("input_dtypes", _dtypes)
     output_dtypes = _Field("output_dtypes", _dtypes)
+    # The variable whose handle was its first input, on its first call. An eager op has none.
+    variable = _Field("variable", str)
     # For an eager op of a gradient, the forward op.
     gradient_of = _Field("gradient_of", str)
     eager = _Field("eager", bool)

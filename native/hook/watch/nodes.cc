@@ -63,8 +63,7 @@ std::vector<std::string> CompiledArgumentNames(const Call& call) {
   std::vector<std::string> names;
   for (int slot = 0, arguments = 0; slot < call.kernel->num_inputs(); ++slot) {
     const tf::ResourceHandle* handle = InputResource(call, slot);
-    // Var::MakeRefCountingHandleName adds a number to the variable's own name.
-    names.push_back(handle ? "variable " + handle->name().substr(0, handle->name().rfind('/'))
+    names.push_back(handle ? "variable " + VariableName(*handle)
                            : absl::StrCat("argument ", arguments++));
   }
   return names;
@@ -252,6 +251,10 @@ Node* NodeTable::Intern(const Call& call) {
   Fields fields = Describe(call, node.traits, options_);
   if (!node.eager) fields.Add("graph", graph);
   if (node.eager) fields.Add("eager", "1");
+  const bool has_variable = node.traits.reads_variables || node.traits.writes_variables;
+  if (has_variable && !node.eager && !node.traits.is_xla && kernel.num_inputs() > 0) {
+    if (const auto* handle = InputResource(call, 0)) fields.Add("variable", VariableName(*handle));
+  }
   if (call.context->frame_iter().frame_id != 0) fields.Add("in_loop", "1");
   if (node.traits.kind == Kind::kPasses) fields.Add("passes", "1");
   if (node.arguments_unseen && !node.eager) fields.Add("unseen_arguments", "1");

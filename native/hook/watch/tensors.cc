@@ -83,6 +83,12 @@ const tf::ResourceHandle* InputResource(const Call& call, int slot) {
   return is_handle ? static_cast<const tf::ResourceHandle*>(input->data()) : nullptr;
 }
 
+std::string VariableName(const tf::ResourceHandle& handle) {
+  // Var::MakeRefCountingHandleName adds a number to the variable's own name.
+  const std::string& name = handle.name();
+  return handle.IsRefCounting() ? name.substr(0, name.rfind('/')) : name;
+}
+
 int SlotCount(const Call& call, const Node& node, Role role) {
   if (role == Role::kOutput) return call.context->num_outputs();
   return role == Role::kInput || node.traits.writes_variables ? call.context->num_inputs() : 0;

@@ -29,6 +29,8 @@ int SlotCount(const Call& call, const Node& node, Role role);
 size_t InputBytes(const Call& call, int slot);
 // Null unless the input is the handle of one resource.
 const tf::ResourceHandle* InputResource(const Call& call, int slot);
+// The name that the program gave the variable.
+std::string VariableName(const tf::ResourceHandle& handle);
 // For numbers in host memory.
 TensorRecord DescribeOnHost(const tf::Tensor& tensor, const CallKey& key, Role role, int slot);
 

@@ -97,6 +97,7 @@ def _path(part: ProcessRecording, birth: Birth) -> list[PathHop]:
             "op": source_op.op,
             "node": name,
             "python": source_op.python,
+            "layer": source_op.layer,
             "step": int(hop.key["step"][0]) or None,
             "value": "nan" if nan else "inf",
         }
