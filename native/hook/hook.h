@@ -76,6 +76,11 @@ void Choose(int handle, uint32_t thread, const Choice& choice);
 // Stores what Python has found out, beside the records that it explains.
 // Returns false if it found no room.
 bool RecordDetail(int handle, const std::string& kind, const std::string& json);
+// For when the program has not caught an error. See Failures.
+void StoreFailures(int handle);
+// Takes room under the size cap for a file that Python writes. Returns false if there is too
+// little.
+bool ReserveRoom(int handle, size_t bytes);
 // For graphs that found no room: they are stored if something fails in them while the result lives.
 std::shared_ptr<void> DeferGraphs(int handle, std::vector<std::string> names,
                                   const std::vector<std::string>& descriptions);
@@ -95,10 +100,14 @@ void ServeLauncher(int pid);
 // Where the fields are that a debugger reads in TensorFlow's objects.
 std::map<std::string, uint64_t> Layout();
 
-// Brackets a call, from `line`, of a function or of a session's `graph`. Returns false, and
-// does nothing, inside another call.
-bool EnterStep(const std::string& function, const std::string& graph, const Line* line);
+// Brackets a call, from `line`, of a function or of a session's `graph`. Returns the step's
+// number. Inside another call it does nothing, and returns zero.
+int64_t EnterStep(const std::string& function, const std::string& graph, const Line* line);
 void LeaveStep();
+// The id of the function that the thread is calling, and the number of that call. Zeros if none.
+std::pair<uint32_t, int64_t> CurrentStep();
+// What that call has taken from an iterator. See Batches.
+std::vector<std::string> TakenBatch();
 
 // The handles of an eager op's first tensors; null where it has none, or a tape dropped it.
 struct Operands {

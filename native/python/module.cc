@@ -103,6 +103,13 @@ PYBIND11_MODULE(_hooks, module) {
     return EnterStep(function, graph, FindUsersLine().line);
   });
   module.def("leave_step", LeaveStep);
+  module.def("current_step", CurrentStep);
+  module.def("taken_batch", [] {
+    const std::vector<std::string> protos = TakenBatch();
+    return std::vector<py::bytes>(protos.begin(), protos.end());
+  });
+  module.def("store_failures", StoreFailures);
+  module.def("reserve_room", ReserveRoom);
   module.def("enter_gradient", [](const std::string& op, py::handle inputs, py::handle outputs) {
     EnterGradient(op, {{HandleOf(inputs, 0), HandleOf(inputs, 1)}, HandleOf(outputs, 0)});
   });

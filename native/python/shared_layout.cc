@@ -98,6 +98,11 @@ std::map<std::string, FieldExtents> SharedStructs() {
     structs["HopRecord"] = {WHOLE, FIELD(commit), FIELD(key), FIELD(flow), FIELD(spare)};
   }
   {
+    using Struct = CallDetailRecord;
+    structs["CallDetailRecord"] = {WHOLE, FIELD(commit), FIELD(key), FIELD(fields_offset),
+                                   FIELD(spare)};
+  }
+  {
     using Struct = InFlightRecord;
     structs["InFlightRecord"] = {WHOLE,
                                  FIELD(commit),
@@ -175,6 +180,7 @@ std::map<std::string, int64_t> SharedConstants() {
           CONSTANT(RecordType::kCrash),
           CONSTANT(RecordType::kPause),
           CONSTANT(RecordType::kSurvived),
+          CONSTANT(RecordType::kCallDetail),
           CONSTANT(Role::kOutput),
           CONSTANT(Role::kInput),
           CONSTANT(Role::kVariable),

@@ -30,6 +30,7 @@ enum class RecordType : uint16_t {
   kCrash = 18,
   kPause = 19,
   kSurvived = 20,
+  kCallDetail = 21,
 };
 constexpr int kRecordTypes = 32;
 constexpr uint64_t kCommitMark = 0xc0de;
@@ -113,6 +114,14 @@ struct CallRecord {
 
 // Followed by the fields "place" and "text".
 struct ProbeRecord {
+  uint64_t commit;
+  CallKey key;
+  uint32_t fields_offset;
+  uint32_t spare;
+};
+
+// Followed by the field "kind", and the fields that docs/recording.md gives for that kind.
+struct CallDetailRecord {
   uint64_t commit;
   CallKey key;
   uint32_t fields_offset;

@@ -45,6 +45,10 @@ class Journal {
                     Priority priority = Priority::kFailure);
   bool AppendFields(RecordType type, uint32_t id, const Fields& fields,
                     Priority priority = Priority::kNormal);
+  void AppendCallDetail(const CallKey& key, const Fields& fields, Priority priority) {
+    Append(RecordType::kCallDetail, CallDetailRecord{0, key, sizeof(CallDetailRecord)}, fields,
+           priority);
+  }
   bool HasRoom(size_t bytes, Priority priority) const;
   // Tells the reader of something that went unrecorded.
   void Note(std::string_view text);

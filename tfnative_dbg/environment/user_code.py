@@ -5,14 +5,17 @@ import linecache
 import os
 import re
 import sys
+import sysconfig
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePath
+from types import FrameType
 from typing import Any, NamedTuple
 
 from tfnative_dbg.environment.settings import PACKAGE
 
 # Matches folder names and not install paths, since a SavedModel may come from another machine.
-_LIBRARY = re.compile(
+_FRAMEWORK = re.compile(
     r"/tensorflow/(python|_api|compiler|core|dtensor|lite)/|/(tf_)?keras/src/"
     # The wrappers of a custom op are made by exec().
     r"|^<frozen |^<string>$|/__autograph_generated_file"
@@ -31,9 +34,21 @@ class Line(NamedTuple):
     text: str
 
 
+def is_ours(file: str) -> bool:
+    return file.startswith(f"{PACKAGE}{os.sep}")
+
+
 @functools.cache
 def is_users(file: str) -> bool:
-    return not (_LIBRARY.search(file) or file.startswith(f"{PACKAGE}{os.sep}"))
+    return not (_FRAMEWORK.search(file) or is_ours(file))
+
+
+@functools.cache
+def is_installed(file: str) -> bool:
+    """Whether it is a library's. An editable install is the user's own code."""
+    path = PurePath(file)
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return in_packages or path.is_relative_to(sysconfig.get_path("purelib"))
 
 
 def line_at(file: str, number: int, function: str) -> Line:
@@ -59,6 +74,22 @@ def innermost(frames: Iterable[Any]) -> Line | None:
     """The user's first line in `frames`, a TensorFlow stack trace with the innermost first."""
     frame = next((frame for frame in frames if is_users(frame.filename)), None)
     return None if frame is None else line_at(frame.filename, frame.lineno, frame.name)
+
+
+def callers(frames: Iterable[tuple[str, int, str]]) -> list[Line]:
+    """If the innermost user line is a library's: the lines that led there, out to the script's."""
+    found: list[Line] = []
+    for file, number, function in frames:
+        if is_users(file):
+            found.append(line_at(file, number, function))
+            if not is_installed(file):
+                return found[1:]
+    return []
+
+
+def stack() -> Iterator[FrameType]:
+    """The thread's frames, the innermost first."""
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
 
 
 def in_traceback(error: BaseException) -> Line | None:

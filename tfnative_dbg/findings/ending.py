@@ -3,6 +3,7 @@
 import signal
 
 from tfnative_dbg.environment.processes import is_alive
+from tfnative_dbg.findings import failures
 from tfnative_dbg.findings.advice import gdb_command
 from tfnative_dbg.findings.context import lead_up, pending
 from tfnative_dbg.findings.finding import at_key, finding
@@ -30,6 +31,8 @@ def _uncaught_error(folder: Folder, part: ProcessRecording) -> Finding:
         "worker": part.name,
         "python": python_line(*line) if line else None,
     }
+    if explained := failures.explained(folder, part, found, status):
+        return explained
     peers = cluster.peers(part, text)
     failed = part.ring.select(Type.CALL, lambda calls: calls["status"] != 0)
     # A session's deadline cancels its kernels.

@@ -3,6 +3,8 @@
 import math
 from typing import cast, get_origin
 
+import numpy as np
+
 from tfnative_dbg.findings.model import Evidence, Finding, Health, Kind, Severity, Tensor
 from tfnative_dbg.recording.columns import call_columns, health_table
 from tfnative_dbg.recording.graphs import SourceOp
@@ -38,6 +40,7 @@ def at_node(part: ProcessRecording, node: Node, source_op: SourceOp | None = Non
         "kernel": {"class": node.kernel_class or None, "file": node.file or None},
         "attributes": node.attributes,
         "python": source_op.python,
+        "callers": list(source_op.callers),
         "layer": source_op.layer,
         "gradient_of": source_op.gradient_of,
     }
@@ -86,6 +89,7 @@ def tensor(name: str, row: Row) -> Tensor:
         "shape": list(row.shape),
         "health": None if row.not_inspected else health(row),
         "not_inspected": row.not_inspected,
+        "first_bad": None,
     }
 
 
@@ -93,7 +97,14 @@ def tensors_of(part: ProcessRecording, call: Records, node: Node) -> Evidence:
     """`call` is the tensor records of one call. A variable that it wrote counts as an output."""
     names = dict(enumerate(node.arguments))
     found: Evidence = {"inputs": [], "outputs": []}
+    first_bad = {
+        (int(key["call"]), int(fields["role"]), int(fields["slot"])): int(fields["index"])
+        for key, fields in part.call_details["first_bad"]
+    }
     for role, row in zip(call["role"], health_table(part, call), strict=True):
         name = (role != Role.OUTPUT and names.get(row.slot)) or str(row.slot)
-        found["inputs" if role == Role.INPUT else "outputs"].append(tensor(name, row))
+        described = tensor(name, row)
+        if (flat := first_bad.get((row.call, role, row.slot))) is not None and all(row.shape):
+            described["first_bad"] = [*map(int, np.unravel_index(flat, row.shape))]
+        found["inputs" if role == Role.INPUT else "outputs"].append(described)
     return found

@@ -6,6 +6,7 @@ To give findings a new key, add it to `Evidence`. It is then null or empty where
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
+from tfnative_dbg.recording.contexts import Fit
 from tfnative_dbg.recording.graphs import Layer
 from tfnative_dbg.recording.node import PythonLine
 
@@ -57,14 +58,6 @@ class PathHop(TypedDict):
     layer: Layer | None
     step: int | None
     value: BadValue
-
-
-class Fit(TypedDict):
-    """Where Keras was. Epochs and batches count from 1, as Keras prints them."""
-
-    phase: Literal["train", "validation", "test", "predict"]
-    epoch: int | None
-    batch: int | None
 
 
 class Example(TypedDict):
@@ -227,6 +220,8 @@ class Evidence(TypedDict, total=False):
     # The saved batch, as a path in the recording.
     batch: str | None
     trend: Trend | None
+    # TensorFlow's own message.
+    error: str | None
     sanitizer: SanitizerReport | None
     iteration: int | None
     gradient_of: str | None

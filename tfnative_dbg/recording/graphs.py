@@ -17,7 +17,11 @@ _FUSED_DEPTH = 8
 
 
 # A Keras layer, loss, optimiser or metric, and the line that made it.
-Layer = TypedDict("Layer", {"name": str, "class": str, "python": PythonLine | None})
+Layer = TypedDict("Layer", {"name": str, "class": str, "kind": str, "python": PythonLine | None})
+
+
+def read_layer(name: str, class_name: str, line: Any, kind: str = "layer") -> Layer:
+    return {"name": name, "class": class_name, "kind": kind, "python": line and python_line(*line)}
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,9 @@ class SourceOp:
     inputs: Sequence[str] = ()
     calls: Mapping[str, str] = field(default_factory=dict)
     layer: Layer | None = None
+    callers: Sequence[PythonLine] = ()
+    # Its place among the ops of its graph.
+    position: int = -1
 
 
 def _any_match(names: Sequence[str], pattern: str) -> bool:
@@ -88,17 +95,16 @@ class Graphs:
     def _parse_one(self, description: Any) -> None:
         graph, nodes = description["name"], description["nodes"]
         lines: list[Any] = [*(python_line(*line) for line in description["lines"]), None]
-        layers: list[Layer] = [
-            {"name": name, "class": kind, "python": line and python_line(*line)}
-            for name, kind, line in description.get("layers", ())
-        ]
+        layers = [*(read_layer(*layer) for layer in description.get("layers", ())), None]
+        stacks = [[python_line(*line) for line in each] for each in description.get("callers", ())]
+        stacks.append([])
         self._traced_graphs.clear()
         ops = self._graphs.setdefault(graph, {})
         for name, (op, inputs, device, line, gradient_of, calls, *rest) in nodes.items():
-            layer = layers[rest[0]] if layers and rest[0] >= 0 else None
-            ops[name] = SourceOp(
-                op, name, graph, lines[line], device, gradient_of, inputs, calls, layer
-            )
+            # Older recordings lack these.
+            layer, stack = [*rest, -1, -1][:2]
+            where = lines[line], device, gradient_of, inputs, calls, layers[layer], stacks[stack]
+            ops[name] = SourceOp(op, name, graph, *where, len(ops))
 
     def names(self) -> list[str]:
         self._parse()

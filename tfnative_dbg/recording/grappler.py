@@ -43,6 +43,11 @@ def original_names(name: str) -> Iterator[str]:
             yield from original_names(scope + "_".join(words[start:]))
 
 
+def is_rearranged(name: str) -> bool:
+    """Whether the node may give another tensor than the op that it is named after."""
+    return bool(_REWRITTEN.fullmatch(name))
+
+
 def is_reciprocal_of_divisor(name: str) -> bool:
     return name.endswith(_RECIPROCAL)
 

@@ -35,6 +35,7 @@ class Type(enum.IntEnum):
     CRASH = 18
     PAUSE = 19
     SURVIVED = 20
+    CALL_DETAIL = 21
 
 
 CHANGING = (Type.IN_FLIGHT, Type.LOOP, Type.PAUSE)
@@ -115,6 +116,7 @@ RECORDS: dict[int, np.dtype[Any]] = {
     Type.CALL: _CALL,
     Type.INTERRUPTED: _CALL,
     Type.PROBE: np.dtype([*_KEY, *_fields("<u4", "fields_offset", "spare")]),
+    Type.CALL_DETAIL: np.dtype([*_KEY, *_fields("<u4", "fields_offset", "spare")]),
     Type.FLOW: np.dtype(
         [
             *_COMMIT,

@@ -53,6 +53,10 @@ class Trait(enum.Enum):
         TensorListGather TensorListGetItem TensorListPopBack TensorListPushBack TensorListResize
         TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem TensorListSplit
         TensorListStack"""
+    # Its output's first axis may be as long as its input's, and yet hold other things.
+    MIXES_ROWS = """
+        *BackpropFilter* *Scatter* *Segment* *Shuffle* BatchToSpace* BiasAddGrad Dynamic* GatherNd
+        MatrixDiag* ReverseSequence SpaceToBatch* TopK* Unique* Where"""
     # Reads numbers from text. Its float inputs are only defaults.
     PARSES = "DecodeCSV Parse*Example*"
 
@@ -82,6 +86,8 @@ class Trait(enum.Enum):
     # A data set, an iterator or an optional of tf.data.
     IN_PIPELINE = "*Dataset* *Iterator* Optional*"
     DATASET = "*Dataset*"
+    # Gives the contents, or a data set of the records, of the file that its first input names.
+    READS_FILE = "CSVDataset* FixedLengthRecordDataset* ReadFile TFRecordDataset* TextLineDataset"
     # A stage of tf.data that may give elements for ever.
     MAY_NOT_END = "GeneratorDataset RandomDataset* RepeatDataset ShuffleAndRepeatDataset*"
     # One that may take very many elements before it gives its first.

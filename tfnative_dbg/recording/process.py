@@ -35,6 +35,8 @@ class ProcessRecording:
         # Without the signals that the process is known to have survived.
         self.crashes: list[tuple[Any, dict[str, str]]] = []
         self.callers: dict[int, Node] = {}
+        # By kind: the key of a call, and the fields.
+        self.call_details: dict[str, list[tuple[Any, dict[str, str]]]] = defaultdict(list)
         self._kept: dict[int, bytearray] = defaultdict(bytearray)
         self._details: dict[str, list[str]] = defaultdict(list)
         self.read_journal()
@@ -50,6 +52,8 @@ class ProcessRecording:
                 self.graphs.add(fields.get("json", ""))
             elif kind == Type.DETAIL:
                 self._details[fields.get("kind", "")].append(fields.get("json", "null"))
+            elif kind == Type.CALL_DETAIL:
+                self.call_details[fields.get("kind", "")].append((record, fields))
             elif kind == Type.CALLER:
                 self.callers[int(record["id"])] = Node(fields)
             elif kind == Type.CRASH:

@@ -53,6 +53,7 @@ class Flow:
     witness: float = float("nan")
     # The device that its value came from, if no kernel was seen making it there.
     unseen_device: str | None = None
+    id: int = 0
 
     @property
     def first(self) -> Hop:
@@ -110,7 +111,7 @@ def read_flows(part: ProcessRecording, skip: int = 0) -> list[Flow]:
     devices = {each["flow"]: each["device"] for each in part.details("unseen")}
     rows = zip(_hops(part, keys), flags.tolist(), values, records["id"].tolist(), strict=True)
     return [
-        replace(Flow(path, FlowFlag(flag), *rest), unseen_device=devices.get(number))
+        replace(Flow(path, FlowFlag(flag), *rest), unseen_device=devices.get(number), id=number)
         for path, flag, rest, number in rows
         if path
     ]

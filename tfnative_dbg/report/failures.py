@@ -128,6 +128,9 @@ def failure_facts(finding: Finding) -> list[_Row]:
     if finding["saved"] and finding["saved"]["missing"]:
         missing = (f"{each['name']} ({each['reason']})" for each in finding["saved"]["missing"])
         facts.append(("not saved", ", ".join(missing)))
+    # Once an error is traced to its kernel, what ran before it adds nothing.
+    if finding["error"]:
+        return facts
     pending = [*map(_pending, finding["pending"][: 2 * _SHOWN])]
     if more := len(finding["pending"]) - len(pending):
         pending.append(f"and {more} more")

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from tfnative_dbg.findings.model import Finding, Tensor
 from tfnative_dbg.recording.names import short_device
-from tfnative_dbg.report import pills
+from tfnative_dbg.report import pills, user_terms
 from tfnative_dbg.report.failures import failure_facts
 from tfnative_dbg.report.fuzz import fuzz_facts
 from tfnative_dbg.report.text import aligned, as_html, counted, paragraphs, place, printable, typed
@@ -18,13 +18,16 @@ def _tensor_row(role: str, tensor: Tensor) -> list[Text | str]:
     if "values" in tensor:
         return [*start, tensor["values"]]
     if (health := tensor["health"]) is None:
-        return [*start, "not inspected", tensor.get("not_inspected") or "", ""]
-    return [*start, pills.pill(health), pills.counts(health), pills.value_range(health)]
+        return [*start, "not inspected", tensor.get("not_inspected") or "", "", ""]
+    first = f"first bad at {index}" if (index := tensor.get("first_bad")) else ""
+    return [*start, pills.pill(health), pills.counts(health), pills.value_range(health), first]
 
 
 def _when(finding: Finding) -> str:
     said = []
-    if finding["function"]:
+    if finding["fit"]:
+        said += user_terms.fit_words(finding["fit"])
+    elif finding["function"]:
         said.append(f"call {finding['step']} of {finding['function']}")
     elif finding["step"]:
         said.append(f"step {finding['step']}")
@@ -47,13 +50,14 @@ def _path(finding: Finding) -> str:
         return route
     later = counted(max(finding["kernels_to_nan"] or 0, 1), "kernel")
     where = f" at {place(last['python'])}" if last["python"] else ""
+    if (layer := last["layer"]) and layer != finding["layer"]:
+        where = f" in {user_terms.layer_text(layer)}"
+        where += f" ({place(layer['python'])})" if layer["python"] else ""
     return f"{route}: first NaN{where}, {later} later"
 
 
 def _facts(finding: Finding) -> list[tuple[str, str]]:
     facts = [("path", _path(finding))] if len(finding["path"]) > 1 else []
-    if layer := finding["layer"]:
-        facts.append(("layer", f"{layer['name']} ({layer['class']})"))
     if finding["device"]:
         ran_as = "" if finding["ran_as"] == finding["op"] else f", run as {finding['ran_as']}"
         facts.append(("node", f"{finding['node']}{ran_as}, on {short_device(finding['device'])}"))
@@ -75,20 +79,24 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
 
 def headline(finding: Finding) -> str:
     prefix = "" if finding["severity"] == "error" else "note: "
-    return f"{prefix}{finding['message']}{_when(finding)}"
+    # A note on the model's health is about its layer.
+    layer = finding["layer"] if finding["kind"] != "model" else None
+    what, semicolon, remark = finding["message"].partition(";")
+    where = f", in {user_terms.layer_text(layer)}" if layer else ""
+    return f"{prefix}{what}{where}{semicolon}{remark}{_when(finding)}"
 
 
 def finding_lines(finding: Finding) -> list[Text]:
     serious = finding["severity"] == "error"
-    # An op in one of Keras's own layers has the line of `fit`, so the layer's line says more.
-    lines = finding["python"], finding["layer"] and finding["layer"]["python"]
-    texts = {place(line): line["text"] or "" for line in lines if line}
+    lines = user_terms.source_lines(finding)
+    texts = {place(line).rpartition("-packages/")[2]: line["text"] or "" for line in lines}
     source = [[Text(printable(where), "bold"), text] for where, text in texts.items()]
     tensors = [_tensor_row("in", tensor) for tensor in finding["inputs"]]
     tensors += [_tensor_row("out", tensor) for tensor in finding["outputs"]]
     return [
         Text(printable(headline(finding)), "bold red" if serious else "bold"),
         *aligned(source),
+        *aligned(user_terms.user_facts(finding)),
         *aligned(tensors),
         *aligned(_facts(finding)),
         Text(printable(f"next: {finding['next']}")),

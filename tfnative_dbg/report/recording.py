@@ -4,10 +4,12 @@ import os
 import shutil
 import tempfile
 import weakref
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
@@ -84,6 +86,18 @@ class Recording:
                 "stream with stream_values, and read the server's recording",
             )
         return values.widened(values.load(path))
+
+    def batch(self, finding: Mapping[str, Any]) -> list[NDArray[Any]]:
+        """The arrays that the finding's step was given, in the order of tf.nest.flatten."""
+        if not finding["batch"]:
+            raise Error(
+                "this finding has no saved batch", "see docs/examples.md for which have one"
+            )
+        try:
+            with np.load(self.path / finding["batch"]) as arrays:
+                return list(arrays.values())
+        except (OSError, ValueError, zipfile.BadZipFile) as error:
+            raise Error(f"{finding['batch']} cannot be read: {error}", "record again") from error
 
     def placements(self) -> Table:
         """A row for each node that ran, and for each copy between devices."""

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 from tfnative_dbg.findings import blind_spots, doubts, ending, fuzz, placement, swapped
 from tfnative_dbg.findings.crash import core, sanitizer, signals
+from tfnative_dbg.findings.failures import is_told_by
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.hang import stalls
 from tfnative_dbg.findings.model import Finding
@@ -46,6 +47,7 @@ def _diagnoses(folder: Folder) -> list[Finding]:
     if all(found["severity"] != "error" for found in (*failures, *placed)):
         failures = [*read(ending.find), *failures]
     births = read(lambda each: rerun_findings.find(each.parts, each.metadata))
+    births = [each for each in births if not any(is_told_by(each, error) for error in failures)]
     # A plain script error comes after other errors, since a NaN may have caused it.
     found = [*failures, *births, *placed]
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))

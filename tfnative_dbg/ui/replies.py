@@ -74,6 +74,7 @@ class _ShownTensor(TypedDict):
 
 class ShownTensor(_ShownTensor, total=False):
     not_inspected: str | None
+    first_bad: list[int] | None
     values: str
     step: int
     # What the page passes to the `value` route to get the elements.

@@ -10,7 +10,7 @@ import linecache
 import math
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,12 @@ from tfnative_dbg.errors import Error, NonFiniteError, notice
 from tfnative_dbg.findings.nonfinite import rerun_findings
 from tfnative_dbg.findings.nonfinite.births import Judge, Rerun
 from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.contexts import Context
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import Flow, read_flows
 from tfnative_dbg.recording.table import Row
 from tfnative_dbg.watch import _hooks, reruns, step_reruns
+from tfnative_dbg.watch.context.store import Contexts
 from tfnative_dbg.watch.logs import Forwarder
 from tfnative_dbg.watch.options import Options
 from tfnative_dbg.watch.python_hooks import graphs
@@ -38,6 +40,7 @@ class Observer:
     def __init__(self, folder: Path, handle: int, options: Options) -> None:
         self._handle, self._options, self._metadata = handle, options, options.as_metadata()
         self.folder, self._part = folder, ProcessRecording(folder)
+        self._contexts = Contexts(self._part, handle)
         self._forwarder = Forwarder(folder) if options.forward_logs else None
         # Re-entrant, since a finalizer can call a function at any time.
         self._lock = threading.RLock()
@@ -128,6 +131,16 @@ class Observer:
         if found:
             self._store("rerun", json.dumps({"start": flow.start, **found}))
 
+    def _store_context(self, find: Callable[[], Context | None]) -> None:
+        # This reads the user's own objects, and Keras's, which may raise anything.
+        try:
+            found = find()
+        except Exception as error:
+            self.note("failure", repr(error))
+            return
+        if found:
+            self.store("context", found)
+
     def catch_up(self) -> bool:
         """Returns whether there are new flows or saved steps."""
         if self._forwarder:
@@ -148,7 +161,11 @@ class Observer:
                 if flow.start not in judge.reruns:
                     self._rerun(flow, judge)
             steps_before, self._steps = self._steps, len(self._part.details("step"))
-            return bool(flows) or self._steps > steps_before
+            if not flows and self._steps == steps_before:
+                return False
+            births = list(filter(None, map(judge.birth, flows)))
+            self._store_context(lambda: self._contexts.of_births(births))
+            return True
         return False
 
     def stop_on_nan(self) -> None:
@@ -172,12 +189,14 @@ class Observer:
     def abandon(self) -> None:
         observers.remove(self)
 
-    def stop(self) -> None:
-        """Call it before the hook's watch is stopped."""
+    def stop(self, uncaught: BaseException | None) -> None:
+        """Call it before the hook's watch is stopped. `uncaught` is an error of TensorFlow's."""
         self.abandon()
         _hooks.settle_devices()
         with muted():
             self.catch_up()
+            if uncaught:
+                self._store_context(lambda: self._contexts.of_uncaught(uncaught))
         if self._forwarder:
             self._forwarder.stop()
         with self._lock:

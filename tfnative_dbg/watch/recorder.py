@@ -232,14 +232,17 @@ class ProcessRecorder:
                 for (library, op), before in self._calls_before.items()
             ],
         }
-        last = getattr(sys, "last_value", None)
-        uncaught = self._uncaught or (last if id(last) != self._earlier_error else None)
+        uncaught = self._uncaught_error()
         if isinstance(uncaught, tf.errors.OpError):
             process["uncaught_status"] = uncaught.error_code
             process["uncaught_message"] = uncaught.message[:_LONGEST_MESSAGE]
             process["uncaught_line"] = user_code.in_traceback(uncaught)
         process["stopped_on_nan"] = isinstance(uncaught, NonFiniteError)
         metadata.write(self.folder / metadata.PROCESS, process)
+
+    def _uncaught_error(self) -> BaseException | None:
+        last = getattr(sys, "last_value", None)
+        return self._uncaught or (last if id(last) != self._earlier_error else None)
 
     def describe(self, final: bool = False) -> None:
         if not final:
@@ -253,7 +256,8 @@ class ProcessRecorder:
 
     def _stop_hook(self) -> None:
         if self.observer:
-            self.observer.stop()
+            error = self._uncaught_error()
+            self.observer.stop(error if isinstance(error, tf.errors.OpError) else None)
         if self.handle is not None:
             from tfnative_dbg.watch import _hooks
 

@@ -3,11 +3,12 @@
 import atexit
 import contextlib
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tfnative_dbg.errors import Error
+from tfnative_dbg.errors import Error, NonFiniteError
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.table import Table
@@ -111,3 +112,14 @@ class Run(Recording):
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._stop(error)
+        # A notebook shows nothing of a block's own accord. Its module is loaded only in one.
+        if "ipykernel" in sys.modules and not isinstance(error, NonFiniteError):
+            self._show_in_notebook()
+
+    def _show_in_notebook(self) -> None:
+        from IPython import get_ipython
+        from IPython.display import display
+
+        with contextlib.suppress(Error):
+            if hasattr(get_ipython(), "kernel") and len(found := self.findings()):
+                display(found)

@@ -12,6 +12,7 @@ namespace tfndbg {
 namespace {
 
 constexpr int kMostSavedBirths = 16;
+constexpr int kMostSavedFailures = 8;
 constexpr int kMostKeptCalls = 64;
 constexpr int kMostSavedInputs = 256;
 constexpr size_t kFileBytes = 4096;  // the most disk space that a file needs beyond its contents
@@ -93,6 +94,12 @@ void SavedCalls::SaveBirth(const Call& call, const Node& node, const CallKey& ke
 void SavedCalls::SaveKept(const Call& call, const Node& node, const CallKey& key) {
   if (kept_++ < kMostKeptCalls)
     Save(call, node, key, journal_.spare_bytes() / 2, *std::make_unique<Scratch>());
+}
+
+void SavedCalls::SaveFailure(const Call& call, const Node& node, const CallKey& key) {
+  // A smaller share, since the program may well catch the error.
+  if (failures_++ < kMostSavedFailures)
+    Save(call, node, key, journal_.spare_bytes() / 8, *std::make_unique<Scratch>());
 }
 
 void SavedCalls::SaveCrash(const Call& call, const Node& node, const CallKey& key) {

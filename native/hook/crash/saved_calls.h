@@ -19,6 +19,7 @@ class SavedCalls {
   void SaveBirth(const Call& call, const Node& node, const CallKey& key);
   // For keep_inputs: saves a call before its kernel runs, so that it can seed a fuzzer.
   void SaveKept(const Call& call, const Node& node, const CallKey& key);
+  void SaveFailure(const Call& call, const Node& node, const CallKey& key);
   void SaveCrash(const Call& call, const Node& node, const CallKey& key);
 
  private:
@@ -32,7 +33,7 @@ class SavedCalls {
 
   const std::string folder_;
   Journal& journal_;
-  std::atomic<int> births_ = 0, kept_ = 0;
+  std::atomic<int> births_ = 0, kept_ = 0, failures_ = 0;
   Scratch crash_scratch_;
 };
 

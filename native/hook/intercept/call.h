@@ -43,6 +43,15 @@ struct TensorCopy {
   const tf::Device *from_device, *to_device;
 };
 
+// A stage of a tf.data pipeline that returned an error in place of an element.
+struct FailedStage {
+  const void* dataset;
+  std::string_view op;
+  std::string_view path;  // the stages from the root of the pipeline to this one
+  int64_t elements;       // how many it had given, or -1
+  const absl::Status& status;
+};
+
 // Makes the call the thread's origin, and so that of the tasks it gives to a pool.
 class RunningCall {
  public:
@@ -63,6 +72,7 @@ void EndCall(const Call& call);
 void HoldStep(const tf::ImmediateExecutionOperation& function);
 void CheckStep();
 void FollowCopy(const TensorCopy& copy);
+void RecordFailedStage(const FailedStage& stage);
 bool MayBeBad(const tf::Tensor& tensor);
 
 std::atomic<bool>* OwnNews();

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/types/span.h"
 #include "native/hook/hook.h"
 
 namespace tfndbg {
@@ -60,6 +61,27 @@ void** Patches::CheckedSlot(const std::string& class_name, const std::string& fu
                            " is not in the vtable slot that the wheel's headers give it");
 }
 
+void Patches::AddEverywhere(const void* stock, void* ours) {
+  using Segments = std::vector<absl::Span<void*>>;
+  const auto collect = [](dl_phdr_info* library, size_t, void* segments) {
+    if (!absl::StrContains(library->dlpi_name, "/libtensorflow_")) return 0;
+    for (const auto& segment : absl::MakeSpan(library->dlpi_phdr, library->dlpi_phnum)) {
+      if (segment.p_type != PT_GNU_RELRO) continue;
+      const uintptr_t start = (library->dlpi_addr + segment.p_vaddr) & ~(sizeof(void*) - 1);
+      static_cast<Segments*>(segments)->emplace_back(reinterpret_cast<void**>(start),
+                                                     segment.p_filesz / sizeof(void*));
+    }
+    return 0;
+  };
+  Segments segments;
+  dl_iterate_phdr(collect, &segments);
+  for (const absl::Span<void*> segment : segments) {
+    for (void*& word : segment) {
+      if (word == stock) patches_.push_back({&word, ours});
+    }
+  }
+}
+
 void Patches::Apply() const {
   for (const auto& [slot, function] : patches_) {
     if (!PatchVtable(slot, function)) {
@@ -77,6 +99,7 @@ std::vector<std::string> HookDevices() {
     PatchEagerCopies(patches);
     PatchConstructors(patches);
     PatchProfiler(patches);
+    PatchStages(patches);
     patches.Apply();
     RedirectShapeFunctions();
     return devices;

@@ -29,6 +29,9 @@ class Patches {
     stock = reinterpret_cast<Function*>(*slot);
     patches_.push_back({slot, reinterpret_cast<void*>(ours)});
   }
+  // For a function that is in too many vtables to name: every pointer to it in the read-only data
+  // of the wheel's libraries.
+  void AddEverywhere(const void* stock, void* ours);
   void Apply() const;
 
  private:
@@ -45,6 +48,7 @@ void PatchOperations(Patches& patches);                   // in operations.cc
 void PatchEagerCopies(Patches& patches);                  // in eager_copies.cc
 void PatchProfiler(Patches& patches);                     // in origin.cc
 void PatchConstructors(Patches& patches);                 // in node_setup.cc
+void PatchStages(Patches& patches);                       // in stages.cc
 void RedirectShapeFunctions();                            // in node_setup.cc
 
 }  // namespace tfndbg

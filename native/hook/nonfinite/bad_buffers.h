@@ -25,6 +25,7 @@ struct BadBuffer {
   std::shared_ptr<std::vector<FlowRecord*>> unused;
   // If it is a copy: the device that it came from, or "" for the CPU.
   std::optional<std::string> copied_from;
+  int64_t first_bad = -1;
 };
 
 // Addresses are reused, so an entry is only a hint: the buffer itself must be scanned to be sure.

@@ -12,15 +12,24 @@ namespace tfndbg {
 
 struct DeferredRecords;
 
+// A tensor that is to be kept in the journal.
+struct PinnedTensor {
+  TensorRecord record;
+  // The flat index of its first NaN or infinity, or -1 if it has none or that is not known.
+  int64_t first_bad = -1;
+};
+
 // One kernel call that a bad value passed through.
 struct Hop {
   std::shared_ptr<Hop> previous;
   CallKey key;
   // Only the first hop of a flow and its first NaN have these two. Hops of one call share them.
-  std::shared_ptr<std::vector<TensorRecord>> tensors;
+  std::shared_ptr<std::vector<PinnedTensor>> tensors;
   std::shared_ptr<DeferredRecords> deferred;
   // For a first hop whose bad value came from a device, and was not seen being made there.
   std::string unseen_device;
+  // For a first hop in a pipeline: the file that its element was read from.
+  std::string file;
 };
 
 struct Flow {

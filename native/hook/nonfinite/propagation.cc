@@ -31,8 +31,8 @@ bool AnyNan(const std::vector<Input>& inputs) {
   return absl::c_any_of(inputs, [](auto& each) { return HasNan(each.health); });
 }
 
-Hop HopOf(const Node& node, const CallKey& key, std::vector<TensorRecord> tensors) {
-  return {nullptr, key, std::make_shared<std::vector<TensorRecord>>(std::move(tensors)),
+Hop HopOf(const Node& node, const CallKey& key, std::vector<PinnedTensor> tensors) {
+  return {nullptr, key, std::make_shared<std::vector<PinnedTensor>>(std::move(tensors)),
           node.deferred};
 }
 
@@ -90,7 +90,8 @@ bool FlowTracker::Before(const Call& call, const Node& node, bool first_call) {
       buffers_.Erase(input.buffer());
       known = nullptr;
     }
-    if (!finite && !known) buffers_.Put(input.buffer(), {input.Scan()});
+    if (!finite && !known)
+      buffers_.Put(input.buffer(), {.health = input.Scan(), .first_bad = input.FirstNonFinite()});
   }
   return suspect;
 }
@@ -117,11 +118,13 @@ FlowTracker::Inputs FlowTracker::DescribeInputs(const Call& call, const Node& no
     const bool shown = slot < static_cast<int>(kInputsKept);
     if (!shown && input.unread() == kRead && input.LooksFinite()) continue;
     TensorRecord record = input.Describe(key);
+    int64_t first_bad = IsBad(record.health) ? input.FirstNonFinite() : -1;
     if (record.unread == kOverwritten) {
       std::lock_guard lock(mutex_);
       if (const BadBuffer* before = buffers_.Find(input.buffer())) {
         record.health = before->health;
         record.unread = kRead;
+        first_bad = before->first_bad;
       }
     }
     const bool bad = IsBad(record.health);
@@ -130,7 +133,8 @@ FlowTracker::Inputs FlowTracker::DescribeInputs(const Call& call, const Node& no
       inputs.bad.push_back({input.buffer(), slot, record.health, input.is_open_variant(),
                             UnseenDevice(call, node, input.buffer())});
     }
-    if (shown || (bad && inputs.bad.size() <= kInputsKept)) inputs.records.push_back(record);
+    if (shown || (bad && inputs.bad.size() <= kInputsKept))
+      inputs.records.push_back({record, first_bad});
   }
   return inputs;
 }
@@ -139,6 +143,7 @@ Flow FlowTracker::Start(const Call& call, const Hop& here, Source source, int sl
                         double witness, const std::string& unseen_device) {
   const auto hop = std::make_shared<Hop>(here);
   hop->unseen_device = unseen_device;
+  if (source == Source::kComputed) hop->file = files_.OfKernel(call);
   const Flow flow = {hop, hop, source, slot, witness, 0, nan, source == Source::kComputed};
   log_.Store(call.request, flow);
   return flow;
@@ -166,6 +171,9 @@ std::vector<Flow> FlowTracker::Inherit(const Call& call, const Hop& here, const 
       flows.insert(flows.end(), known->begin(), known->end());
     } else if (flows.size() < kMostFlows) {
       flows.push_back(Start(call, here, Source::kInput, input.slot, nan, NAN, input.unseen_device));
+      if (const tf::ResourceHandle* handle = InputResource(call, input.slot)) {
+        log_.StoreVariable(flows.back(), here.key, VariableName(*handle));
+      }
     }
   }
   Prune(flows);
@@ -203,7 +211,7 @@ bool FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
   const Kind kind = node.traits.kind;
   const Hop here = HopOf(node, key, inputs.records);
   for (size_t i = 0; i < std::min(outputs.size(), kInputsKept); ++i) {
-    here.tensors->push_back(outputs[i].record);
+    here.tensors->push_back({outputs[i].record, outputs[i].first_bad});
   }
   const bool nan = AnyNan(outputs);
   const double witness = inputs.bad.empty() ? Witness(call, node) : NAN;
@@ -243,6 +251,13 @@ bool FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
   const bool goes_to_python = node.eager && !call.nested && !node.only_for_gradient;
   for (const BadOutput& output : outputs) {
     BadBuffer buffer = {output.record.health, outlives_call ? 0 : call.origin.scope, flows};
+    buffer.first_bad = output.first_bad;
+    if (output.record.role == Role::kVariable) {
+      const tf::ResourceHandle* handle = InputResource(call, output.record.slot);
+      for (size_t i = 0; handle && i < flows.size(); ++i) {
+        log_.StoreVariable(flows[i], key, VariableName(*handle));
+      }
+    }
     if (output.record.dtype == tf::DT_VARIANT) {
       LastStored(false, HasNan(buffer.health)) = flows;
     } else if (goes_to_python && !leaves) {
@@ -258,12 +273,16 @@ bool FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
 
 void FlowTracker::AfterInputsOnly(const Call& call, const Node& node, const CallKey& key) {
   const bool result = node.traits.kind == Kind::kResult;
-  if (!result && !node.traits.stores) return;
+  if (!result && !node.traits.stores && !node.traits.makes_integers) return;
   const Inputs inputs = DescribeInputs(call, node, key);
   if (inputs.bad.empty()) return;
 
   std::lock_guard lock(mutex_);
   const std::vector<Flow> flows = Inherit(call, HopOf(node, key, inputs.records), inputs);
+  if (node.traits.makes_integers) {
+    last_cast_.emplace(inputs.records[0], flows[0]);
+    return;
+  }
   if (!result || !call.request.site) {
     LastStored(result || node.traits.in_pipeline, AnyNan(inputs.bad)) = flows;
   }
@@ -278,6 +297,23 @@ void FlowTracker::AfterInputsOnly(const Call& call, const Node& node, const Call
   Put(inputs.bad[0].buffer, {inputs.bad[0].health, 0, flows});
   if (node.only_for_gradient) return;
   for (const Flow& flow : flows) log_.Store(call.request, flow, kLeft);
+}
+
+FailedInputs FlowTracker::AfterFailure(const Call& call, const Node& node, const CallKey& key) {
+  const Inputs inputs = DescribeInputs(call, node, key);
+  FailedInputs failed = {inputs.records};
+  std::lock_guard lock(mutex_);
+  if (!inputs.bad.empty()) {
+    failed.start = StartOf(Inherit(call, HopOf(node, key, inputs.records), inputs)[0]);
+  } else if (last_cast_) {
+    const auto& [tensor, flow] = *last_cast_;
+    const CallKey& cast = tensor.record.key;
+    if (cast.function != key.function || cast.step != key.step) return failed;
+    failed.tensors.push_back(tensor);
+    failed.start = StartOf(flow);
+    failed.cast = cast.call;
+  }
+  return failed;
 }
 
 void FlowTracker::Put(BufferId id, BadBuffer buffer) {

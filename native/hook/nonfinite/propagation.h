@@ -9,6 +9,7 @@
 #include "native/hook/crash/saved_calls.h"
 #include "native/hook/nonfinite/bad_buffers.h"
 #include "native/hook/nonfinite/flow_log.h"
+#include "native/hook/watch/files_read.h"
 #include "native/hook/watch/tensors.h"
 
 namespace tfndbg {
@@ -17,6 +18,7 @@ namespace tfndbg {
 struct BadOutput {
   BufferId buffer;
   TensorRecord record;
+  int64_t first_bad = -1;
 };
 
 // Such a tensor of a kernel on a device, found when its step ended.
@@ -35,14 +37,27 @@ struct Provenance {
   bool born_earlier = false;
 };
 
+// What a kernel that returned an error was given.
+struct FailedInputs {
+  // Its inputs, and that of `cast`.
+  std::vector<PinnedTensor> tensors;
+  // The start of the flow of a bad value that may have led to the error, or "".
+  std::string start;
+  // If no input is bad: the call that made an integer of that value just before, or zero.
+  uint64_t cast = 0;
+};
+
 // For a kernel whose inputs and outputs are finite, only Before runs.
 class FlowTracker {
  public:
   // With `filtered`, some kernels are not seen. A value then cannot be followed, so it is taken to
   // leave its call at once.
-  FlowTracker(Journal& journal, DeferredGraphs& graphs, SavedCalls& saved, bool filtered,
-              FlowLog::Listener on_unseen_left)
-      : log_(journal, graphs, std::move(on_unseen_left)), saved_(saved), filtered_(filtered) {}
+  FlowTracker(Journal& journal, DeferredGraphs& graphs, SavedCalls& saved, FilesRead& files,
+              bool filtered, FlowLog::Listener on_unseen_left)
+      : log_(journal, graphs, std::move(on_unseen_left)),
+        saved_(saved),
+        files_(files),
+        filtered_(filtered) {}
 
   // Copies the inputs that the kernel may overwrite. Returns whether an input is bad.
   bool Before(const Call& call, const Node& node, bool first_call);
@@ -52,6 +67,7 @@ class FlowTracker {
                    const std::vector<BadOutput>& outputs);
   // For a kernel with a bad input and no bad output, and for a function's result.
   void AfterInputsOnly(const Call& call, const Node& node, const CallKey& key);
+  FailedInputs AfterFailure(const Call& call, const Node& node, const CallKey& key);
   // For a tensor that reaches Python with no kernel's help.
   void HandOver(const Request& request, BufferId id, const Health& health, Handover how);
   // Marks the garbage in an uninitialized output, so that it is never reported.
@@ -81,7 +97,7 @@ class FlowTracker {
     std::string unseen_device;
   };
   struct Inputs {
-    std::vector<TensorRecord> records;
+    std::vector<PinnedTensor> records;
     std::vector<BadInput> bad;
   };
 
@@ -108,12 +124,15 @@ class FlowTracker {
 
   FlowLog log_;
   SavedCalls& saved_;
+  FilesRead& files_;
   const bool filtered_;
   std::mutex mutex_;
   BadBuffers buffers_;
   // The last bad values that went into a pipeline, and into any other container. What comes out
   // may be a copy, so it cannot be found by its address.
   std::vector<Flow> last_stored_[2][2];
+  // The last bad value that was cast to an integer, which no longer shows that it is bad.
+  std::optional<std::pair<PinnedTensor, Flow>> last_cast_;
   // Sent and not yet received: by the transfer's name, the scope, and the loop iteration.
   std::map<std::tuple<std::string, int64_t, int64_t>, BadBuffer> in_transit_;
   std::atomic<bool> ever_sent_ = false;

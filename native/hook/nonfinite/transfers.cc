@@ -72,9 +72,9 @@ std::vector<UnseenExit> FlowTracker::NoteExits(const Request& request,
   TensorRecord record = first.output.record;
   // The step's result is the input of its last kernel.
   if (record.role == Role::kInput) record.role = Role::kOutput;
-  const auto hop = std::make_shared<Hop>(Hop{nullptr, record.key,
-                                             std::make_shared<std::vector<TensorRecord>>(1, record),
-                                             first.node->deferred, first.device});
+  const auto hop = std::make_shared<Hop>(
+      Hop{nullptr, record.key, std::make_shared<std::vector<PinnedTensor>>(1, PinnedTensor{record}),
+          first.node->deferred, first.device});
   const Flow flow = {hop, hop, Source::kFed, 0, NAN, 0, has_nan(first), true};
   log_.Store(request, flow);
   log_.Store(request, flow, kLeft);

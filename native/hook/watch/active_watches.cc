@@ -94,6 +94,21 @@ bool RecordDetail(int handle, const std::string& kind, const std::string& json) 
                                                 bulky ? Priority::kBulk : Priority::kNormal);
 }
 
+void StoreFailures(int handle) {
+  std::lock_guard lock(WatchesMutex());
+  Watch& watch = WatchAt(handle);
+  watch.failures().Store(watch.journal(), watch.deferred_graphs());
+}
+
+bool ReserveRoom(int handle, size_t bytes) {
+  std::lock_guard lock(WatchesMutex());
+  Journal& journal = WatchAt(handle).journal();
+  // The other half is for a crash.
+  if (bytes > journal.spare_bytes() / 2) return false;
+  journal.Spend(bytes);
+  return true;
+}
+
 std::shared_ptr<void> DeferGraphs(int handle, std::vector<std::string> names,
                                   const std::vector<std::string>& descriptions) {
   const auto graph = std::make_shared<DeferredGraph>(DeferredGraph{std::move(names)});

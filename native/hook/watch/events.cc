@@ -105,6 +105,13 @@ void FollowCopy(const TensorCopy& copy) {
                [&](int, Watch& watch, Watch::Writer& writer) { watch.NoteCopy(copy, writer); });
 }
 
+void RecordFailedStage(const FailedStage& stage) {
+  ThreadState& state = OwnThreadState();
+  const CallKey key = KeyOf({}, state.thread, MonotonicNanoseconds());
+  ForEachWatch(state,
+               [&](int, Watch& watch, Watch::Writer&) { watch.failures().NoteStage(stage, key); });
+}
+
 void SettleDevices() {
   ForEachWatch(OwnThreadState(),
                [](int, Watch& watch, Watch::Writer& writer) { watch.SettleDevices(writer); });

@@ -41,8 +41,8 @@ void RestartStepNumbers() {
   for (auto& [name, function] : *called_functions) function.calls = 0;
 }
 
-bool EnterStep(const std::string& name, const std::string& graph, const Line* line) {
-  if (!AnyWatch() || CurrentOrigin().function) return false;
+int64_t EnterStep(const std::string& name, const std::string& graph, const Line* line) {
+  if (!AnyWatch() || CurrentOrigin().function) return 0;
   ThreadState& state = OwnThreadState();
   const CallSite* site = CallSiteOfLine(line, graph);
   CurrentOrigin().request = {site, nullptr, &state.news};
@@ -58,7 +58,17 @@ bool EnterStep(const std::string& name, const std::string& graph, const Line* li
   key.call = ++state.last_call;
   ForEachWatch(
       state, [&](int, Watch& watch, Watch::Writer& writer) { watch.BeginStep(key, site, writer); });
-  return true;
+  return key.step;
+}
+
+std::pair<uint32_t, int64_t> CurrentStep() { return {OwnStep().function, OwnStep().step}; }
+
+std::vector<std::string> TakenBatch() {
+  std::vector<std::string> batch;
+  ForEachWatch(OwnThreadState(), [&](int, Watch& watch, Watch::Writer&) {
+    if (batch.empty()) batch = watch.batches().Serialized(OwnStep());
+  });
+  return batch;
 }
 
 void HoldStep(const tf::ImmediateExecutionOperation& function) {
@@ -75,7 +85,8 @@ void CheckStep() {
 
 void LeaveStep() {
   CheckStep();
-  ForEachWatch(OwnThreadState(), [](int, Watch&, Watch::Writer& writer) {
+  ForEachWatch(OwnThreadState(), [](int, Watch& watch, Watch::Writer& writer) {
+    watch.batches().Release(OwnStep());
     InFlightSlots::End(std::exchange(writer.step, nullptr), CoarseNanoseconds());
   });
   Origin& origin = CurrentOrigin();

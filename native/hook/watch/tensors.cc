@@ -83,6 +83,14 @@ const tf::ResourceHandle* InputResource(const Call& call, int slot) {
   return is_handle ? static_cast<const tf::ResourceHandle*>(input->data()) : nullptr;
 }
 
+const tf::tstring* InputString(const Call& call, int slot) {
+  const tf::Tensor* input = call.context->params_->inputs[slot].tensor;
+  const bool is_string = call.kernel->input_type(slot) == tf::DT_STRING && input &&
+                         input->NumElements() == 1 &&
+                         TensorMemory(*call.device).Locate(*input, tf::HOST_MEMORY) == Place::kHost;
+  return is_string ? static_cast<const tf::tstring*>(input->data()) : nullptr;
+}
+
 std::string VariableName(const tf::ResourceHandle& handle) {
   // Var::MakeRefCountingHandleName adds a number to the variable's own name.
   const std::string& name = handle.name();
@@ -284,8 +292,9 @@ TensorRecord KernelTensor::Describe(const CallKey& key) const {
 }
 
 int64_t KernelTensor::FirstNonFinite() const {
+  if (!has_floats() || !has_contents()) return -1;
   int64_t start = 0;
-  for (int64_t count = has_contents() ? tensor_->NumElements() : 0; count > 1;) {
+  for (int64_t count = tensor_->NumElements(); count > 1;) {
     const int64_t half = count / 2;
     const bool later = AllFinite(start, half);
     start += later ? half : 0;
@@ -295,7 +304,7 @@ int64_t KernelTensor::FirstNonFinite() const {
 }
 
 double KernelTensor::At(int64_t index) const {
-  if (!has_floats() || !Fetch() || index >= tensor_->NumElements()) return NAN;
+  if (!has_floats() || !Fetch() || index < 0 || index >= tensor_->NumElements()) return NAN;
   return ScannerFor(1)
       .scan(element_, contents_ + index * tf::DataTypeSize(tensor_->dtype()), 1)
       .mean;

@@ -29,6 +29,8 @@ int SlotCount(const Call& call, const Node& node, Role role);
 size_t InputBytes(const Call& call, int slot);
 // Null unless the input is the handle of one resource.
 const tf::ResourceHandle* InputResource(const Call& call, int slot);
+// Null unless the input is one string.
+const tf::tstring* InputString(const Call& call, int slot);
 // The name that the program gave the variable.
 std::string VariableName(const tf::ResourceHandle& handle);
 // For numbers in host memory.
@@ -87,6 +89,7 @@ class KernelTensor {
   TensorRecord Describe(const CallKey& key) const;
   // The health of the bytes, also where Describe gives none because they are uninitialized.
   Health Scan() const;
+  // For a tensor that is known to be bad. -1 if its values cannot be read.
   int64_t FirstNonFinite() const;
   // NaN if it is not a finite number.
   double At(int64_t index) const;

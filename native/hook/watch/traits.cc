@@ -72,6 +72,8 @@ Traits TraitsOf(const tf::OpKernel& kernel, const std::string& class_name, const
   // The magnitude or the sigmoid of a finite complex number can overflow.
   traits.bounded = (has("BOUNDED") && !HoldsComplex(inputs)) ||
                    (traits.kind == Kind::kMoves && !has("CONVERTS") && !has_variable);
+  traits.makes_integers = has("CONVERTS") && absl::c_any_of(outputs, tf::DataTypeIsInteger);
+  traits.reads_file = has("READS_FILE");
   traits.forwards_input = has("FORWARDS_INPUT");
   const auto is_function = [](const auto& attribute) {
     return attribute.second.has_func() || attribute.second.list().func_size() > 0;

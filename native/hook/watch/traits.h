@@ -28,6 +28,8 @@ struct Traits {
   bool gets_next;  // takes an element from an iterator
   bool bounded;    // its outputs are finite if its inputs are
   bool forwards_input;
+  bool makes_integers;  // of floats
+  bool reads_file;      // the one that its first input names
   bool calls_function;
   bool in_pipeline;     // a dataset or an iterator
   bool stores;          // puts its inputs into a list, a queue or a dataset

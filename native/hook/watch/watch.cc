@@ -29,7 +29,7 @@ Watch::Watch(WatchOptions options, uint32_t serial)
             options_.max_bytes - JournalBytes(options_.max_bytes) - kMetadataBytes, journal_),
       nodes_(journal_, options_),
       saved_(options_.folder, journal_),
-      flows_(journal_, deferred_graphs_, saved_, options_.filters_kernels(),
+      flows_(journal_, deferred_graphs_, saved_, files_, options_.filters_kernels(),
              [this](const Flow& flow) {
                const CallKey& key = flow.first->key;
                device_steps_.NoteBad(key, {{key.node, Role::kInput, 0, flow.nan}}, false);
@@ -128,6 +128,9 @@ bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
   if (status != absl::StatusCode::kOk) {
     Count(totals.failed_calls);
     if (view.pending) pending_.Drop(view.pending);
+    // A device that has failed may never finish a copy.
+    failures_.NoteKernel(call, *view.node, key,
+                         view.node->on_cpu && options_.level != Level::kRecord);
     return false;
   }
   copies_.After(call, *view.node);
@@ -136,6 +139,8 @@ bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
   if (traits.gets_next || traits.indices_slot >= 0) {
     device_steps_.NoteResourceUse(call, *view.node, key);
   }
+  if (traits.gets_next) batches_.Hold(call, *view.node, key);
+  if (traits.reads_file) files_.Note(call, *view.node, key);
   if (traits.compiles_cluster && view.node->on_cpu) saved_steps_.AfterCompiling(call, *view.node);
   if (view.unread) EndUnread(call, view, key, writer);
   const bool met =
@@ -187,7 +192,7 @@ bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
 void Watch::SaveCompiled(const Call& call, const Node& node, const CallKey& key,
                          const std::vector<BadOutput>& outputs, bool bad_inputs) {
   std::vector<BadExit> exits;
-  for (const auto& [buffer, record] : outputs) {
+  for (const auto& [buffer, record, first_bad] : outputs) {
     exits.push_back({node.id, record.role, record.slot, HasNan(record.health)});
   }
   node.deferred->Store(journal_, deferred_graphs_, Priority::kFailure);
@@ -227,7 +232,7 @@ bool Watch::InspectOutput(KernelTensor&& output, const View& view, const CallKey
     writer.digests.Write(DigestRecord{0, key, record.slot, static_cast<uint32_t>(record.role),
                                       tf::Hash64(bytes.data(), bytes.size())});
   }
-  if (IsBad(record.health)) bad.push_back({output.buffer(), record});
+  if (IsBad(record.health)) bad.push_back({output.buffer(), record, output.FirstNonFinite()});
   return stepper_ && stepper_->WantsTensor(record);
 }
 

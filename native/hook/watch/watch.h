@@ -11,7 +11,9 @@
 #include "native/hook/nonfinite/propagation.h"
 #include "native/hook/rerun/device_steps.h"
 #include "native/hook/stepping/stepper.h"
+#include "native/hook/watch/batches.h"
 #include "native/hook/watch/copies.h"
+#include "native/hook/watch/failures.h"
 #include "native/hook/watch/in_flight.h"
 #include "native/hook/watch/nodes.h"
 #include "native/hook/watch/pending_calls.h"
@@ -79,6 +81,8 @@ class Watch {
   DeferredGraphs& deferred_graphs() { return deferred_graphs_; }
   FlowTracker& flows() { return flows_; }
   DeviceSteps& device_steps() { return device_steps_; }
+  Failures& failures() { return failures_; }
+  Batches& batches() { return batches_; }
   Copies& copies() { return copies_; }
   Selections& selections() { return selections_; }
   // Null unless the watch streams.
@@ -103,7 +107,10 @@ class Watch {
   DeferredGraphs deferred_graphs_;
   NodeTable nodes_;
   SavedCalls saved_;
+  FilesRead files_;
   FlowTracker flows_;
+  Failures failures_{flows_, saved_, files_};
+  Batches batches_;
   SavedSteps saved_steps_;
   DeviceSteps device_steps_{flows_, saved_steps_};
   Copies copies_;

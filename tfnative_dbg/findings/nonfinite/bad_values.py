@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from tfnative_dbg.findings import saved
 from tfnative_dbg.findings.finding import at_call, finding, tensors_of
-from tfnative_dbg.findings.model import Finding, PathHop, Severity, Tensor
+from tfnative_dbg.findings.model import Evidence, Finding, PathHop, Severity, Tensor
+from tfnative_dbg.findings.nonfinite import user_terms
 from tfnative_dbg.findings.nonfinite.births import Birth, Cause, Judge
 from tfnative_dbg.findings.nonfinite.next_step import next_step
 from tfnative_dbg.recording.columns import call_columns
@@ -58,19 +59,21 @@ def _arrival(birth: Birth) -> str:
     return "as a constant" if birth.source_op.op == "Const" else f"through {birth.source_op.op}"
 
 
-def _message(birth: Birth, reaches_nan: bool) -> str:
+def _message(birth: Birth, reaches_nan: bool, variables: user_terms.Variables) -> str:
     what = "NaN" if reaches_nan else "infinity"
     if birth.infinity:
         message = f"NaN born in {_place(birth)}, from an infinity that {_origin(birth.infinity)}"
     elif birth.cause is Cause.COMPUTED:
         message = f"{what} born in {_place(birth)}"
+    elif birth.cause is Cause.FED and variables.loaded:
+        message = f"{what} was loaded into the variable {variables.names[0]}"
     elif birth.cause is Cause.FED:
         message = f"bad data: {what} was fed in, {_arrival(birth)}"
     else:
         message = f"{what} that {_origin(birth)}"
     if birth.is_error:
         return message
-    if FlowFlag.LEFT not in birth.flow.flags:
+    if FlowFlag.LEFT not in birth.flow.flags and not variables.loaded:
         if birth.hop.node.eager:
             return f"{message}; later ops masked or discarded it"
         return f"{message}; no bad value left the call"
@@ -122,6 +125,17 @@ def _at_boundary(tensors: list[Tensor]) -> list[Tensor]:
     return [*filter(is_bad, tensors), *rest][:_MOST_AT_BOUNDARY]
 
 
+def _as_division(
+    part: ProcessRecording, birth: Birth, inputs: list[Tensor], followed: Birth
+) -> Evidence:
+    """For a division that ran as two kernels: what went into the first and came out of the last."""
+    found: Evidence = {"inputs": [each | {"name": "under the square root"} for each in inputs]}
+    last = followed.flow.hops[-1]
+    if part.graphs.source_op(last.node) == birth.source_op and len(last.tensors):
+        found["outputs"] = tensors_of(part, last.tensors, last.node)["outputs"]
+    return found
+
+
 def _describe(births: list[tuple[ProcessRecording, Birth]], options: Metadata) -> Finding:
     """`births` all have the same place in the program. The first is the one to show."""
     part, birth = births[0]
@@ -134,11 +148,13 @@ def _describe(births: list[tuple[ProcessRecording, Birth]], options: Metadata) -
     found = finding(
         "nonfinite",
         severity,
-        _message(birth, reaches_nan),
+        _message(birth, reaches_nan, user_terms.variables(part, birth.flow)),
         "",
         at_call(part, Table(call_columns(part, hop.key))[0], hop.node, birth.source_op),
         tensors_of(part, hop.tensors, hop.node),
     )
+    if not birth.folded and hop.node.op == "Rsqrt" and "Div" in birth.source_op.op:
+        found = {**found, **_as_division(part, birth, found["inputs"], followed[1])}
     if birth.folded:
         found |= {
             "ran_as": "Const",
@@ -157,6 +173,10 @@ def _describe(births: list[tuple[ProcessRecording, Birth]], options: Metadata) -
             each.hop.call for other, each in births if other is part and each.hop.node is hop.node
         ]
         found["saved"] = saved.saved_call(part, calls, node, found)
+    found = {
+        **found,
+        **user_terms.evidence(part, [each for other, each in births if other is part]),
+    }
     return found | {
         "next": next_step(births, found, options),
         "cause": birth.cause.value,
@@ -228,6 +248,9 @@ class Group(NamedTuple):
     # Of those that are errors and were not seen being made: the kernels at which they came to
     # light, by part and node id.
     starts: set[tuple[str, int]]
+    # The birth that the finding shows.
+    part: ProcessRecording
+    birth: Birth
 
 
 def groups(parts: Sequence[ProcessRecording], options: Metadata) -> list[Group]:
@@ -240,6 +263,7 @@ def groups(parts: Sequence[ProcessRecording], options: Metadata) -> list[Group]:
                 for hop in (birth.flow.first, birth.hop)
                 if birth.is_error and (hop.node.is_xla or birth.flow.unseen_device)
             },
+            *births[0],
         )
         for key, births in _grouped(parts, options).items()
         if key[0] is not Cause.ALLOWED

@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from tfnative_dbg.findings import advice, saved
 from tfnative_dbg.findings.model import Evidence
+from tfnative_dbg.findings.nonfinite import user_terms
 from tfnative_dbg.findings.nonfinite.births import Birth, Cause
 from tfnative_dbg.recording.graphs import SourceOp, own_name, producer
 from tfnative_dbg.recording.layout import FlowFlag
@@ -80,6 +81,13 @@ def _showing_inputs(part: ProcessRecording, birth: Birth, options: Metadata) -> 
     return " && ".join(shlex.join([*report, name]) for name in names)
 
 
+def taming(found: Evidence) -> str | None:
+    """The advice for a finding whose step has diverged."""
+    if not ((trend := found.get("trend")) and trend["optimizer"]):
+        return None
+    return "training has diverged: lower the learning rate, scale the inputs, or clip the gradients"
+
+
 def next_step(
     births: Sequence[tuple[ProcessRecording, Birth]], found: Evidence, options: Metadata
 ) -> str:
@@ -102,6 +110,8 @@ def next_step(
         return full or 'watch again with level="full"'
     if birth.cause is Cause.UNSEEN:
         return advice.command_for(options | _NO_FILTERS, "run") or "watch again without filters"
+    if birth.cause is Cause.FED and user_terms.variables(part, birth.flow).loaded:
+        return "load an earlier save, or check how these values are made"
     if (birth.infinity or birth).cause is Cause.FED:
         return "check the data where it is made"
     if birth.cause is not Cause.COMPUTED or birth.folded:
@@ -109,4 +119,4 @@ def next_step(
     # A stock kernel is all but sure to be right about its inputs. The user's own C++ may not be.
     is_suspect = advice.is_launched(options) and not (advice.is_in_wheel(node) or birth.infinity)
     replay = saved.next_step(part, found, options) if is_suspect else None
-    return replay or _showing_inputs(part, birth, options)
+    return replay or taming(found) or _showing_inputs(part, birth, options)

@@ -7,11 +7,12 @@ import textwrap
 from collections.abc import Sequence
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.findings import advice
+from tfnative_dbg.findings import advice, examples
 from tfnative_dbg.findings.finding import at_call, finding, tensors_of
 from tfnative_dbg.findings.model import Evidence, Finding
-from tfnative_dbg.findings.nonfinite import bad_values
+from tfnative_dbg.findings.nonfinite import bad_values, user_terms
 from tfnative_dbg.findings.nonfinite.bad_values import Group
+from tfnative_dbg.findings.nonfinite.next_step import taming
 from tfnative_dbg.recording.columns import call_table
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Type
@@ -120,6 +121,7 @@ def _only_compiled(step: SavedStep, result: RerunResult, outer: Finding) -> Find
         "kernel": None,
         "attributes": None,
         "python": source.python if source else None,
+        "callers": list(source.callers) if source else [],
         "layer": source.layer if source else None,
         "gradient_of": source.gradient_of if source else None,
         "inputs": result["inputs"],
@@ -152,11 +154,13 @@ def _in_job(inner: Finding, step: SavedStep, options: Metadata) -> Finding:
         "step": step.step or None,
         "path": [hop | {"step": step.step or None} for hop in inner["path"]],
         "rerun": {"reproduced": True, "only_compiled": False},
+        # The rerun's variables are copies, with other names.
+        "variables": [],
     }
     if saved := inner["saved"]:
         folder = f"{step.part.name}/{step.folder.name}/{RERUN}/{saved['folder']}"
         where["saved"] = saved | {"folder": folder}
-    next_step = _replay(step, options)
+    next_step = taming(inner) or _replay(step, options)
     return finding("nonfinite", "error", inner["message"], next_step, inner, where, _saved(step))
 
 
@@ -167,15 +171,17 @@ def _errors_in_rerun(step: SavedStep, options: Metadata) -> list[Finding]:
         rerun = Folder(step.folder / RERUN)
     except Error:
         return []
-    found = [
-        each
-        for each, _ in bad_values.groups(rerun.parts, rerun.metadata)
+    context = examples.context_of_call(step.part, step.function, step.step)
+    found: list[Finding] = [
+        {**each, **user_terms.in_call(step.part, context, part, birth)}
+        for each, _, part, birth in bad_values.groups(rerun.parts, rerun.metadata)
         # In the job, a bad argument was either seen where it was fed, or came from a device.
         if each["severity"] == "error"
         and (each["cause"] != "fed" or has_trait(each["op"] or "", Trait.GETS_NEXT))
     ]
     if result["outcome"] == "raised" and not found:
-        found = _failed_kernel(rerun, result, _value(step))
+        in_batch = examples.in_batch(step.part, context, None)
+        found = [{**each, **in_batch} for each in _failed_kernel(rerun, result, _value(step))]
     return [_in_job(each, step, options) for each in found]
 
 
@@ -219,7 +225,9 @@ def _explained(group: Group, steps: Sequence[SavedStep], options: Metadata) -> l
     outer = group.finding
     for step in steps:
         if found := _errors_in_rerun(step, options):
-            return [each | {"count": outer["count"]} for each in found]
+            return [
+                each | {"count": outer["count"], "variables": outer["variables"]} for each in found
+            ]
     if unexplained := [step for step in steps if not _is_meant(step)]:
         return [_unexplained(outer, unexplained[0], options)]
     if group.starts - {(step.part.name, node) for step in steps for node in step.nodes}:

@@ -54,9 +54,19 @@ def source_of(op: Any) -> tuple[Line | None, str | None]:
     if forward := gradients.forward_op(op):
         line, gradient_of = source_of(forward)
         return line, gradient_of or forward.type
-    stack = op.traceback
-    frames = stack.get_user_frames() if stack is not None else ()
-    return user_code.innermost(frames[index] for index in range(len(frames) - 1, -1, -1)), None
+    return user_code.innermost(_frames(op)), None
+
+
+def _frames(op: Any) -> Iterator[Any]:
+    """The innermost first."""
+    frames = op.traceback.get_user_frames() if op.traceback is not None else ()
+    return (frames[index] for index in range(len(frames) - 1, -1, -1))
+
+
+def _callers(op: Any) -> tuple[Line, ...]:
+    if forward := gradients.forward_op(op):
+        return _callers(forward)
+    return tuple(user_code.callers((each.filename, each.lineno, each.name) for each in _frames(op)))
 
 
 def _layer(op: Any) -> layers.Layer | None:
@@ -65,7 +75,7 @@ def _layer(op: Any) -> layers.Layer | None:
     return _layer(forward) if forward else layers.layer_of(op)
 
 
-def _called(op: Any) -> dict[str, str]:
+def called(op: Any) -> dict[str, str]:
     kind = op.type.removeprefix("Stateless").removeprefix("Stateful")
     if kind == "Case":
         return {f"branch{i}": each.name for i, each in enumerate(op.get_attr("branches"))}
@@ -80,15 +90,29 @@ def describe(name: str, graph: Any) -> list[str]:
     if graph.num_operations() > known.described_ops:
         numbered: dict[Line | None, int] = {None: -1}
         owners: dict[layers.Layer | None, int] = {None: -1}
+        stacks: dict[tuple[Line, ...], int] = {(): -1}
         nodes = {}
         for op in graph.get_operations()[known.described_ops :]:
             line, gradient_of = source_of(op)
             number = numbered.setdefault(line, len(numbered) - 1)
             inputs = [tensor.op.name for tensor in op.inputs]
             owner = owners.setdefault(_layer(op), len(owners) - 1)
-            nodes[op.name] = op.type, inputs, op.device, number, gradient_of, _called(op), owner
+            callers = _callers(op) if line and user_code.is_installed(line.file) else ()
+            where = (
+                number,
+                gradient_of,
+                called(op),
+                owner,
+                stacks.setdefault(callers, len(stacks) - 1),
+            )
+            nodes[op.name] = op.type, inputs, op.device, *where
         known.described_ops += len(nodes)
-        piece = {"lines": list(numbered)[1:], "layers": list(owners)[1:], "nodes": nodes}
+        piece = {
+            "lines": list(numbered)[1:],
+            "layers": list(owners)[1:],
+            "callers": list(stacks)[1:],
+            "nodes": nodes,
+        }
         known.pieces.append(json.dumps(piece))
     return [f'{{"name": {json.dumps(name)}, {piece[1:]}' for piece in known.pieces]
 

@@ -10,8 +10,10 @@ from tfnative_dbg.watch.python_hooks import (
     gradients,
     graphs,
     imported,
+    items,
     layers,
     peers,
+    results,
     steps,
 )
 from tfnative_dbg.watch.python_hooks.patches import Patches
@@ -41,5 +43,5 @@ def hold(patches: Patches) -> None:
     global _users
     patches.callback(_release)
     if (_users := _users + 1) == 1:
-        for module in (graphs, gradients, imported, layers, steps, peers, datasets):
+        for module in (graphs, gradients, imported, layers, items, results, steps, peers, datasets):
             module.install(_patches)

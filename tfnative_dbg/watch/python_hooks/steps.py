@@ -16,13 +16,22 @@ from tensorflow.python.framework import ops
 from tfnative_dbg.environment import user_code
 from tfnative_dbg.recording.names import function_name
 from tfnative_dbg.watch import _hooks, observer
-from tfnative_dbg.watch.python_hooks import graphs
+from tfnative_dbg.watch.context import capture
+from tfnative_dbg.watch.python_hooks import graphs, layers, results
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 _UNPLACED_NODE = re.compile(r"Cannot assign a device for operation '?([^\s:']+)")
 _NO_SUCH_DEVICE = re.compile(r"Unable to find any devices for spec (\S+)")
 _UNPLACED_OP = re.compile(r"Could not satisfy device specification .*?(?:\[Op:(\w+)\]|$)", re.S)
-_step_name = functools.lru_cache(1024)(function_name)
+
+
+@functools.lru_cache(1024)
+def _step_name(graph: str) -> str:
+    """Keras 3 gives its functions for training and for evaluation the same name."""
+    name = function_name(graph)
+    callers = {frame.f_code.co_name for frame in user_code.stack() if layers.in_keras(frame)}
+    is_shared = name in ("one_step_on_data", "multi_step_on_iterator")
+    return f"{name} (evaluate)" if is_shared and callers & {"evaluate", "test_on_batch"} else name
 
 
 def _note_unplaced_node(error: Any, graph: str) -> None:
@@ -42,19 +51,26 @@ def _note_unplaced_node(error: Any, graph: str) -> None:
 
 
 def _call_function(
-    stock: Callable[..., Any], context: Any, name: bytes, *args: Any, **kwargs: Any
+    stock: Callable[..., Any],
+    context: Any,
+    name: bytes,
+    tensor_inputs: Any,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     graph = name.decode()
     # Before the call, which may crash the process.
     observer.describe(graph)
-    entered = _hooks.enter_step(_step_name(graph), "")
+    step = _hooks.enter_step(function := _step_name(graph), "")
     try:
-        return stock(context, name, *args, **kwargs)
+        outputs = stock(context, name, tensor_inputs, *args, **kwargs)
+        results.keep(function, step, graph, outputs)
+        return outputs
     except tf.errors.OpError as error:
         _note_unplaced_node(error, graph)
         raise
     finally:
-        if entered:
+        if step:
             _hooks.leave_step()
 
 
@@ -96,7 +112,10 @@ def _on_eager_error(message: str) -> BaseException | None:
 
 
 def _to_exception(stock: Callable[[Any], BaseException], status: Any) -> BaseException:
-    return _on_eager_error(status.message) or stock(status)
+    if raised := _on_eager_error(status.message):
+        return raised
+    capture.note_error(error := stock(status))
+    return error
 
 
 def _execute(stock: Callable[..., Any], *args: Any) -> Any:
@@ -105,6 +124,7 @@ def _execute(stock: Callable[..., Any], *args: Any) -> Any:
     except tf.errors.OpError as error:
         if raised := _on_eager_error(error.message):
             raise raised from None
+        capture.note_error(error)
         raise
 
 
