@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which = table.add_mutually_exclusive_group()
     which.add_argument("--placements", action="store_true", help="where each node ran")
     which.add_argument("--logs", action="store_true", help="TensorFlow's C++ messages")
-    which.add_argument("--history", metavar="OP|NODE|FILE:LINE", help="a tensor over the steps")
+    which.add_argument(
+        "--history", metavar="NAME", help="a layer, weight, op, node or FILE:LINE over the steps"
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print strict JSON")
     form.add_argument("--csv", action="store_true", help="print the table as CSV")

@@ -5,13 +5,10 @@ import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from tfnative_dbg.environment.processes import is_alive
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording import checksums, columns, damage, metadata
-from tfnative_dbg.recording.graphs import matches
-from tfnative_dbg.recording.layout import Type
+from tfnative_dbg.recording.history import history_table
 from tfnative_dbg.recording.logs import log_table
 from tfnative_dbg.recording.placements import placement_table
 from tfnative_dbg.recording.process import ProcessRecording
@@ -88,25 +85,19 @@ class Folder:
             return placement_table(self.parts)
 
     def history(self, name: str) -> Table:
-        """`name` is a pattern as for the allow-list, or such a node's NAME:SLOT."""
-        node_name, _, slot = name.rpartition(":")
-        slots = [int(slot)] if slot.isdecimal() and "." not in node_name else []
-        pattern = node_name if slots else name
+        """`name` is a layer's, a variable's, or a pattern as for the allow-list."""
 
         def of_part(part: ProcessRecording) -> Table:
-            nodes = [
-                number
-                for number, node in part.nodes.items()
-                if matches(node, part.graphs.source_op(node), [pattern])
-            ]
-            found.extend(nodes)
-            records = part.ring.select(Type.TENSOR, lambda batch: np.isin(batch["node"], nodes))
-            return columns.health_table(
-                part, records[records["slot"] == slots[0]] if slots else records
-            )
+            table, is_known = history_table(part, name)
+            found.append(is_known)
+            return table
 
-        found: list[int] = []
+        found: list[bool] = []
         table = self._merged(of_part)
-        if not found:
-            raise Error(f"no node, op or line matches {name!r}", "placements lists those that ran")
+        if not any(found):
+            raise Error(
+                f"no node, op or line matches {name!r}, and no layer or variable",
+                "placements lists the nodes that ran; layers and variables have names only inside "
+                "a function that XLA did not compile",
+            )
         return table

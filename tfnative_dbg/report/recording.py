@@ -72,7 +72,7 @@ class Recording:
         return self._folder().probes()
 
     def history(self, name: str) -> Table:
-        """The health rows of one node, op or FILE:LINE, oldest first."""
+        """The health rows of one layer, variable, node, op or FILE:LINE, oldest first."""
         return self._folder().history(name)
 
     def value(self, row: Mapping[str, Any]) -> NDArray[Any]:

@@ -48,7 +48,7 @@ def logs_text(table: Table) -> Text:
 
 def _history_row(row: Row) -> list[Text | str]:
     step = str(row.step or "") + ("" if row.iteration is None else f".{row.iteration}")
-    start: list[Text | str] = [step, printable(f"{row.node}:{row.slot}"), typed(row)]
+    start: list[Text | str] = [step, printable(row.name), typed(row)]
     if row.not_inspected:
         return [*start, "not inspected", row.not_inspected, "", ""]
     bad = pills.counts(row, "nan", "neg_inf", "pos_inf")
