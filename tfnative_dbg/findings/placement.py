@@ -1,21 +1,25 @@
 """Requests for a device that TensorFlow did not meet."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 from tfnative_dbg.findings.blind_spots import some_of
 from tfnative_dbg.findings.finding import at_node, finding
-from tfnative_dbg.findings.model import Finding, Severity
+from tfnative_dbg.findings.model import Evidence, Finding, Severity
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.graphs import SourceOp
 from tfnative_dbg.recording.names import short_device
-from tfnative_dbg.recording.node import Node, python_line
+from tfnative_dbg.recording.node import Node, PythonLine, python_line
+from tfnative_dbg.recording.ops import Trait, has_trait
 from tfnative_dbg.recording.placements import placed_nodes
 from tfnative_dbg.recording.process import ProcessRecording
 
 _PART = re.compile(r"/(job|replica|task):([^/]+)|/?(?:device:)?(\w+)(?::(\d+|\*))?")
 _REQUESTED = re.compile(r"(?:explicitly assigned to|device specification|for spec) '?(/[^\s']+)")
+# Stands in for an op that the user never wrote.
+_NO_OP = "this line"
 
 
 def _spec(device: str) -> dict[str, str]:
@@ -42,6 +46,9 @@ def _missing(requested: str, devices: list[str]) -> str | None:
 
 def _why_moved(node: Node, source_op: SourceOp, requested: str) -> str | None:
     """For a device that exists. None if the move is routine and not worth a note."""
+    # tf.data always runs on the host.
+    if has_trait(node.op, Trait.IN_PIPELINE):
+        return None
     if "resource" in node.input_dtypes:
         return None if node.passes else "it has to run where its variable or resource is"
     if not (source_op.requested or node.eager) or node.passes:
@@ -51,12 +58,29 @@ def _why_moved(node: Node, source_op: SourceOp, requested: str) -> str | None:
     return "it is colocated with another op"
 
 
-def _fallbacks(part: ProcessRecording) -> Iterator[Finding]:
+def _is_internal(op: str) -> bool:
+    traits = Trait.PLUMBING, Trait.HOUSEKEEPING, Trait.IN_PIPELINE
+    return any(has_trait(op, trait) for trait in traits)
+
+
+class _Request(NamedTuple):
+    requested: str
+    device: str
+    reason: str
+
+
+class _Moved(NamedTuple):
+    node: Node
+    source_op: SourceOp
+    line: PythonLine | None
+
+
+def _moved(part: ProcessRecording) -> dict[tuple[_Request, str], list[_Moved]]:
+    """Grouped by the line that asked, or by the function if its caller asked."""
     devices = _devices(part)
     calls = {(n.graph, n.requested): n.python for n in part.nodes.values() if n.op == "_Arg"}
-    found: dict[tuple[Any, ...], Finding] = {}
-    # Name an op that computes, if there is one, and not one that only forwards a tensor.
-    for node in sorted(placed_nodes(part), key=lambda node: node.passes):
+    found = defaultdict(list)
+    for node in placed_nodes(part):
         source_op = part.graphs.source_op(node)
         requested = source_op.requested or node.requested
         if not requested or _meets(node.device, requested):
@@ -65,15 +89,49 @@ def _fallbacks(part: ProcessRecording) -> Iterator[Finding]:
             continue
         own = source_op.requested or node.eager
         line = source_op.python if own else calls.get((node.graph, requested), source_op.python)
-        key = requested, node.device, reason, str(line) if own else node.graph
-        if key not in found:
-            message = f"{source_op.op} asked for {short_device(requested)} "
-            message += f"and ran on {short_device(node.device)}"
-            next_step = "name another device, or call tf.config.set_soft_device_placement(False)"
-            where = at_node(part, node, source_op) | {"python": line, "requested": requested}
-            found[key] = finding("placement", "note", f"{message}: {reason}", next_step, where)
-        found[key]["count"] = (found[key]["count"] or 0) + node.calls + node.filtered_calls
-    yield from found.values()
+        key = _Request(requested, node.device, reason), str(line) if own else node.graph
+        found[key].append(_Moved(node, source_op, line))
+    return found
+
+
+def _fallbacks(part: ProcessRecording) -> Iterator[Finding]:
+    if not (groups := _moved(part)):
+        return
+    traced = {(op.graph, op.name): index for index, op in enumerate(part.graphs.ops())}
+    # The other eager ops of a line that makes a variable or a data set are its initialisers.
+    setup = {
+        str(node.python)
+        for node in part.nodes.values()
+        if node.eager and any(has_trait(node.op, t) for t in (Trait.IS_VARIABLE, Trait.DATASET))
+    }
+
+    def is_written(each: _Moved) -> bool:
+        """One that only forwards a tensor is far more often TensorFlow's than the user's."""
+        is_setup = each.node.eager and str(each.line) in setup
+        return not (is_setup or each.node.passes or _is_internal(each.node.op))
+
+    def rank(each: _Moved) -> tuple[bool, bool, int]:
+        """Name the first op that computes, and not one that only copies values."""
+        op = each.source_op
+        position = traced.get((op.graph, op.name), len(traced))
+        return not is_written(each), has_trait(op.op, Trait.MOVES), position
+
+    # A line with no op of the user's gets a note only if no other note says the same.
+    told = {request for (request, _), group in groups.items() if any(map(is_written, group))}
+    for (request, _), group in groups.items():
+        named = min(group, key=rank)
+        where: Evidence = {"worker": part.name}
+        if is_written(named):
+            count = sum(each.node.calls + each.node.filtered_calls for each in group)
+            where = at_node(part, named.node, named.source_op) | {"count": count}
+        elif request in told:
+            continue
+        told.add(request)
+        where |= {"python": named.line, "requested": request.requested}
+        message = f"{where.get('op') or _NO_OP} asked for {short_device(request.requested)} "
+        message += f"and ran on {short_device(request.device)}: {request.reason}"
+        next_step = "name another device, or call tf.config.set_soft_device_placement(False)"
+        yield finding("placement", "note", message, next_step, where)
 
 
 def _errors(part: ProcessRecording) -> Iterator[Finding]:
@@ -89,7 +147,8 @@ def _errors(part: ProcessRecording) -> Iterator[Finding]:
         requested = source_op.requested or (asked[1] if asked else "")
         said = error["message"].strip().partition("\n")[0]
         reason = _missing(requested, _devices(part)) or said
-        message = f"{source_op.op} cannot be placed on {short_device(requested)}: {reason}"
+        subject = _NO_OP if _is_internal(source_op.op) else source_op.op
+        message = f"{subject} cannot be placed on {short_device(requested)}: {reason}"
         if (key := (message, str(source_op.python))) not in seen:
             seen.add(key)
             # If the program caught the error, it is only a note.

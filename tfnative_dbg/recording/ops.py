@@ -93,6 +93,10 @@ class Trait(enum.Enum):
     # TensorFlow adds it to carry values in, out and between devices.
     PLUMBING = """
         _Arg _DeviceArg _Retval _DeviceRetval _Send _HostSend _Recv _HostRecv _EagerConst NoOp"""
+    # TensorFlow runs it to create, read or free a variable. No program asks for it by name.
+    HOUSEKEEPING = """
+        DestroyResourceOp DisableCopyOnRead ReadVariableOp VarHandleOp VarIsInitializedOp Variable
+        VariableShape VariableV2 _ReadVariablesOp"""
     # Its numbers depend only on its inputs, but XLA's differ from those of TensorFlow's kernel.
     STATELESS_RANDOM = """
         Stateless*Normal* StatelessMultinomial StatelessRandom* StatelessShuffle RngReadAndSkip
