@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from tfnative_dbg.recording.graphs import Layer
 from tfnative_dbg.recording.node import PythonLine
 
-Kind = Literal["nonfinite", "crash", "sanitizer", "hang", "error", "placement", "diff"]
+Kind = Literal["nonfinite", "crash", "sanitizer", "hang", "error", "placement", "diff", "model"]
 Severity = Literal["error", "note"]
 BadValue = Literal["nan", "inf"]
 FailureKind = Literal["sanitizer", "signal", "check", "timeout"]

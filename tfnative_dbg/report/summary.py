@@ -8,6 +8,7 @@ from tfnative_dbg.findings.crash import core, sanitizer, signals
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.hang import stalls
 from tfnative_dbg.findings.model import Finding
+from tfnative_dbg.findings.model_health import notes
 from tfnative_dbg.findings.nonfinite import rerun_findings
 from tfnative_dbg.findings.swapped import RebuiltKernel
 from tfnative_dbg.recording import damage
@@ -48,6 +49,8 @@ def _diagnoses(folder: Folder) -> list[Finding]:
     births = read(lambda each: rerun_findings.find(each.parts, each.metadata))
     # A plain script error comes after other errors, since a NaN may have caused it.
     found = [*failures, *births, *placed]
+    # Bad values make a model's other symptoms meaningless.
+    found += [] if any(each["severity"] == "error" for each in births) else read(notes.find)
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))
 
 

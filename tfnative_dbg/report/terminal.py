@@ -5,93 +5,29 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TextIO
 
-import numpy as np
 from rich.text import Text
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording import damage
-from tfnative_dbg.recording.columns import health_table
 from tfnative_dbg.recording.folder import Folder
-from tfnative_dbg.recording.layout import RECORDS, Records, Type, Unread
-from tfnative_dbg.recording.propagation import is_bad
-from tfnative_dbg.recording.table import Row
-from tfnative_dbg.report import pills
 from tfnative_dbg.report.findings import finding_lines, headline
 from tfnative_dbg.report.fuzz import coverage_lines
 from tfnative_dbg.report.summary import Summary, summarize
+from tfnative_dbg.report.tensors import health_lines
 from tfnative_dbg.report.text import (
     aligned,
     counted,
-    headed,
     paragraphs,
     place,
     printable,
     show,
-    typed,
 )
 from tfnative_dbg.report.verdict import decide
 
 # How many tensors a brief report lists.
 SHOWN_TENSORS = 20
-_LONGEST_NAME = 44
 _SHOWN_FINDINGS = 5
-_NONFINITE = ("nan", "neg_inf", "pos_inf")
-
-
-def _latest(records: Records) -> Records:
-    """The last record of each output and size, and its last with a NaN or an infinity."""
-    keys = [records["time_ns"], is_bad(records), *(records[k] for k in ("count", "slot", "node"))]
-    order = np.lexsort(keys)
-    last = np.ones(len(order), bool)
-    last[:-1] = np.any([np.diff(key[order]) != 0 for key in keys[1:]], axis=0)
-    latest: Records = records[order[last]]
-    return latest
-
-
-def _latest_tensors(folder: Folder) -> list[Row]:
-    """Non-finite tensors come first, and then the outputs of rebuilt kernels."""
-    rows: list[Row] = []
-    for part in folder.parts:
-        # Batch by batch, so that a report needs little memory for a recording of any size.
-        latest = np.empty(0, RECORDS[Type.TENSOR])
-        for batch in part.ring.batches(Type.TENSOR):
-            latest = _latest(np.concatenate([latest, _latest(batch)]))
-        rows += health_table(part, latest[latest["unread"] != Unread.NOT_NUMBERS])
-    rebuilt = {swap["op"] for part in folder.parts for swap in part.process.get("swapped", [])}
-    return sorted(
-        rows,
-        key=lambda row: (
-            not pills.counts(row, *_NONFINITE),
-            row.ran_as not in rebuilt,
-            row.time_ns,
-        ),
-    )
-
-
-def _health_row(row: Row) -> list[Text | str]:
-    name = f"{row.node}:{row.slot}"
-    start: list[Text | str] = [
-        name if len(name) <= _LONGEST_NAME else "..." + name[3 - _LONGEST_NAME :],
-        row.ran_as[:_LONGEST_NAME],
-        str(row.step or ""),
-        typed(row),
-    ]
-    if row.not_inspected:
-        return [*start, "not inspected", row.not_inspected, "", ""]
-    mean = "" if np.isnan(row.mean) else f"{row.mean:.3g}"
-    return [*start, pills.pill(row), pills.value_range(row), mean, pills.counts(row, *_NONFINITE)]
-
-
-def _health_lines(folder: Folder, limit: int | None) -> list[Text]:
-    if not (rows := _latest_tensors(folder)):
-        return []
-    heads = ("tensor", "op", "step", "type", "health", "range", "mean", "")
-    lines = [Text.assemble(("latest tensor health  ", "bold"), pills.legend())]
-    lines += headed(heads, map(_health_row, rows[:limit]))
-    if hidden := len(rows) - len(rows[:limit]):
-        lines.append(Text(f"  and {hidden} more: tfndbg report {shlex.quote(str(folder.path))}"))
-    return lines
 
 
 def _kernel_lines(folder: Folder) -> list[Text]:
@@ -163,7 +99,7 @@ def report_text(folder: Folder, limit: int | None = None) -> Text:
     return paragraphs(
         [
             *_finding_sections(summary["findings"], folder, limit is not None),
-            _section(folder, _health_lines, folder, limit) if lists_tensors else [],
+            _section(folder, health_lines, folder, limit) if lists_tensors else [],
             _kernel_lines(folder) if level == "record" else [],
             coverage_lines(summary["fuzz"] or {}, folder.path),
             _section(folder, _probe_lines, folder),
