@@ -75,7 +75,8 @@ def _kernel(number: int, node: Node, traced: SourceOp, earlier: dict[str, Kernel
         elif source and index == 0:
             handle = source.handle or source
     is_backward = bool(traced.gradient_of) or any(each.kernel.is_backward for each in inputs)
-    has_data = any(each.kernel.has_data for each in inputs) if inputs else not node.variable
+    is_read = has_trait(node.op, Trait.READS_VARIABLES)
+    has_data = any(each.kernel.has_data for each in inputs) if inputs else not is_read
     return Kernel(node, [number], traced, inputs, handle, is_backward, has_data)
 
 
