@@ -105,7 +105,7 @@ def test_a_real_notebook(tmp_path):
             tf.linalg.cholesky(-tf.eye(2))  # <b>here</b>
             with contextlib.suppress(tf.errors.OpError):
                 tf.io.read_file("<script>alert(1)</script>")
-        display(run.findings(), run.logs(), run.placements(), run)
+        display(run.logs(), run.placements(), run)
     """
     manager = KernelManager(transport="ipc", connection_file=str(tmp_path / "kernel.json"))
     manager.kernel_spec.argv[0] = sys.executable

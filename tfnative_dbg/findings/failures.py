@@ -12,6 +12,7 @@ from tfnative_dbg.findings.model import Evidence, Finding, PathHop, Tensor
 from tfnative_dbg.findings.nonfinite.births import Birth, Cause, Judge
 from tfnative_dbg.recording.contexts import Context, contexts
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.grappler import stage_as_written
 from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.process import ProcessRecording
@@ -66,7 +67,8 @@ def _stage_node(part: ProcessRecording, failure: Failure) -> Node | None:
     known = part.nodes.get(int(failure.key["node"]))
     if known and part.graphs.source_op(known).python:
         return known
-    same = [node for node in part.nodes.values() if node.op == failure.fields["stage"]]
+    stage = stage_as_written(failure.fields["stage"])
+    same = [node for node in part.nodes.values() if stage_as_written(node.op) == stage]
     by_line = {str(line): node for node in same if (line := part.graphs.source_op(node).python)}
     return by_line.popitem()[1] if len(by_line) == 1 else None
 
@@ -78,7 +80,7 @@ def _in_stage(part: ProcessRecording, failure: Failure) -> Evidence:
     is_counted = int(fields["elements"]) >= 0 and not re.search("Skip|Shard", fields["path"])
     element = int(fields["elements"]) if is_counted else None
     return found | {
-        "op": re.sub(r"V\d+$", "", fields["stage"]),
+        "op": stage_as_written(fields["stage"]),
         "example": examples.in_file(None, fields.get("file"), element),
     }
 

@@ -97,7 +97,6 @@ def _moved(part: ProcessRecording) -> dict[tuple[_Request, str], list[_Moved]]:
 def _fallbacks(part: ProcessRecording) -> Iterator[Finding]:
     if not (groups := _moved(part)):
         return
-    traced = {(op.graph, op.name): index for index, op in enumerate(part.graphs.ops())}
     # The other eager ops of a line that makes a variable or a data set are its initialisers.
     setup = {
         str(node.python)
@@ -113,8 +112,7 @@ def _fallbacks(part: ProcessRecording) -> Iterator[Finding]:
     def rank(each: _Moved) -> tuple[bool, bool, int]:
         """Name the first op that computes, and not one that only copies values."""
         op = each.source_op
-        position = traced.get((op.graph, op.name), len(traced))
-        return not is_written(each), has_trait(op.op, Trait.MOVES), position
+        return not is_written(each), has_trait(op.op, Trait.MOVES), op.position
 
     # A line with no op of the user's gets a note only if no other note says the same.
     told = {request for (request, _), group in groups.items() if any(map(is_written, group))}

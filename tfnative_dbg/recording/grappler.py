@@ -68,3 +68,12 @@ def is_made_from(running: str, traced: str) -> bool:
     """
     # Not a regular expression, whose compilation for each pair of graphs would dominate a report.
     return any(not rest[:1].isdecimal() for rest in running.split(traced)[1:])
+
+
+def stage_as_written(op: str) -> str:
+    """A tf.data stage, without its version and what grappler/optimizers/data has made of it.
+
+    See map_and_batch_fusion.cc, map_parallelization.cc and batch_parallelization.cc. An error of a
+    fused map is that of one of its kernels, so the stage's own is the batch's.
+    """
+    return re.sub(r"^(MapAnd|Parallel)|V\d+$", "", op)

@@ -36,7 +36,7 @@ _taken: dict[int, collections.deque[Item]] = {}
 
 
 class _NumpyErrors:
-    """NumPy writes its floating-point errors here. Those that it would have warned of, this does."""
+    """NumPy writes its floating-point errors here. It still warns of those that it would have."""
 
     def __init__(self) -> None:
         self.lines: set[Line | None] = set()
