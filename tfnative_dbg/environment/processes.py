@@ -3,9 +3,10 @@
 import contextlib
 import os
 import platform
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 
 def _stat(pid: int | str) -> list[bytes]:
@@ -62,6 +63,34 @@ def heap_bytes(pid: int) -> int:
     except OSError:
         return 0
     return (resident - shared) * os.sysconf("SC_PAGESIZE")
+
+
+class Memory(NamedTuple):
+    # In RAM or in swap, without mapped files such as the recording.
+    used: int
+    # The most that was ever resident, with mapped files.
+    peak: int
+
+
+def memory(pid: int | str) -> Memory | None:
+    """None if the process has exited."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_bytes()
+    except OSError:
+        return None
+    sizes = {name: int(kb) << 10 for name, kb in re.findall(rb"(?m)^(\w+):\s+(\d+) kB", status)}
+    if b"VmRSS" not in sizes:
+        return None
+    used = sizes.get(b"RssAnon", sizes[b"VmRSS"]) + sizes.get(b"VmSwap", 0)
+    return Memory(used, sizes.get(b"VmHWM", used))
+
+
+def oom_kills() -> int:
+    """How many processes Linux has killed for lack of memory, on the host or in any cgroup."""
+    with contextlib.suppress(OSError):
+        if found := re.search(rb"\noom_kill (\d+)", Path("/proc/vmstat").read_bytes()):
+            return int(found[1])
+    return 0
 
 
 def ignores(pid: int, signal_number: int) -> bool:

@@ -14,6 +14,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from tfnative_dbg.errors import notice
+from tfnative_dbg.launch import memory_sampler
 from tfnative_dbg.launch.parent import Child, Plan, shell_status
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.runs import new_folder
@@ -108,12 +109,14 @@ def run_recorded(
     metadata.create(folder, plan.options.as_metadata() | described, join)
     ended = threading.Event()
     # The watchdog has a thread of its own, so that signals are passed on while it is busy.
-    with Child(command, plan.variables(folder)) as child, ThreadPoolExecutor(1) as thread:
-        watching = thread.submit(_watch_over, child, ended, folder, hang_after, exit_on_hang)
+    with Child(command, plan.variables(folder)) as child, ThreadPoolExecutor(2) as threads:
+        watching = threads.submit(_watch_over, child, ended, folder, hang_after, exit_on_hang)
+        sampling = threads.submit(memory_sampler.sample_until, ended, folder, child.pid)
         try:
             status = child.wait()
         finally:
             ended.set()
+        sampling.result()
         if (forced := watching.result()) and status == -signal.SIGKILL:
             status = forced
         verdict = _finish(folder, status, error_exitcode)

@@ -15,8 +15,10 @@ PROCESS = "process.json"
 STREAM = "stream.json"
 ENDLESS_DATA = "endless-data.json"
 EXIT = "exit.json"
+MEMORY = "memory.json"
+HOLDERS = "holders.json"
 # These files hold a checksum of their other keys.
-_CHECKED, _CHECKSUM = (RECORDING, PROCESS, EXIT), "crc32"
+_CHECKED, _CHECKSUM = (RECORDING, PROCESS, EXIT, MEMORY, HOLDERS), "crc32"
 
 
 class Ending(TypedDict, total=False):
@@ -122,6 +124,8 @@ class ProcessInfo(TypedDict, total=False):
     uncaught_message: str
     uncaught_line: tuple[str, int, str, str] | None
     stopped_on_nan: bool
+    # The most resident memory that the process had had when its watch ended.
+    peak_bytes: int
     # "stock" for a job that streamed with TensorFlow's own debug ops.
     client: str
     # As in Metadata.
@@ -204,6 +208,15 @@ def read_process(part: Path) -> ProcessInfo:
         return {}
     except (OSError, ValueError):
         return {"damaged": True}
+
+
+def read_if_intact(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged."""
+    try:
+        content = _load(path)
+    except (OSError, ValueError):
+        return {}
+    return {} if "damaged" in content else content
 
 
 def read_exit_status(part: Path) -> int | None:

@@ -239,6 +239,8 @@ class ProcessRecorder:
             process["uncaught_message"] = uncaught.message[:_LONGEST_MESSAGE]
             process["uncaught_line"] = user_code.in_traceback(uncaught)
         process["stopped_on_nan"] = isinstance(uncaught, NonFiniteError)
+        if final and (memory := processes.memory("self")):
+            process["peak_bytes"] = memory.peak
         metadata.write(self.folder / metadata.PROCESS, process)
 
     def describe(self, final: bool = False) -> None:

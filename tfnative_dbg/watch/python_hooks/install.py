@@ -9,6 +9,7 @@ from tfnative_dbg.watch.python_hooks import (
     datasets,
     gradients,
     graphs,
+    holders,
     imported,
     layers,
     peers,
@@ -41,5 +42,5 @@ def hold(patches: Patches) -> None:
     global _users
     patches.callback(_release)
     if (_users := _users + 1) == 1:
-        for module in (graphs, gradients, imported, layers, steps, peers, datasets):
+        for module in (graphs, gradients, imported, layers, steps, peers, datasets, holders):
             module.install(_patches)
