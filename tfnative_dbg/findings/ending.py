@@ -7,6 +7,7 @@ from tfnative_dbg.findings.advice import gdb_command
 from tfnative_dbg.findings.context import lead_up, pending
 from tfnative_dbg.findings.finding import at_key, finding
 from tfnative_dbg.findings.hang import cluster
+from tfnative_dbg.findings.memory.explain import was_growing
 from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.in_flight import in_flight
@@ -78,7 +79,8 @@ def find(folder: Folder) -> list[Finding]:
     if errors := [part for part in folder.parts if "uncaught_status" in part.process]:
         return [_uncaught_error(folder, part) for part in errors]
     if "ended" not in folder.metadata:
-        dead = [part for part in folder.parts if not is_alive(part.process) and in_flight(part)]
+        dead = [part for part in folder.parts if not is_alive(part.process)]
+        dead = [part for part in dead if in_flight(part) or was_growing(part)]
         note = finding("error", "note", "the recording stops", "see whether it was killed")
         return [_with_what_was_running(note, dead)] if dead else []
     status = folder.metadata["ended"].get("status")

@@ -90,6 +90,14 @@ class Trend(TypedDict):
     optimizer: Optimizer | None
 
 
+class Memory(TypedDict):
+    """Of the host. `traces` is set only if the function that has them is blamed."""
+
+    peak_bytes: int | None
+    bytes_per_step: int | None
+    traces: int | None
+
+
 class _StackFrame(TypedDict):
     function: str | None
     file: str | None
@@ -227,6 +235,7 @@ class Evidence(TypedDict, total=False):
     # The saved batch, as a path in the recording.
     batch: str | None
     trend: Trend | None
+    memory: Memory | None
     sanitizer: SanitizerReport | None
     iteration: int | None
     gradient_of: str | None

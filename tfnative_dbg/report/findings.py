@@ -7,6 +7,7 @@ from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.report import pills
 from tfnative_dbg.report.failures import failure_facts
 from tfnative_dbg.report.fuzz import fuzz_facts
+from tfnative_dbg.report.memory import memory_facts
 from tfnative_dbg.report.text import aligned, as_html, counted, paragraphs, place, printable, typed
 
 _SHOWN_FRAMES = 5
@@ -70,7 +71,7 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
             facts.append(("at", f"{frame['file']}:{frame['line']}  {frame['function']}"))
         if not finding["fuzz"]:
             facts.append(("log", f"{sanitizer['log']}, in the recording"))
-    return facts + failure_facts(finding) + fuzz_facts(finding)
+    return facts + memory_facts(finding) + failure_facts(finding) + fuzz_facts(finding)
 
 
 def headline(finding: Finding) -> str:

@@ -7,6 +7,7 @@ from tfnative_dbg.findings import blind_spots, doubts, ending, fuzz, placement, 
 from tfnative_dbg.findings.crash import core, sanitizer, signals
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.hang import stalls
+from tfnative_dbg.findings.memory.explain import with_memory
 from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.findings.nonfinite import rerun_findings
 from tfnative_dbg.findings.swapped import RebuiltKernel
@@ -44,7 +45,7 @@ def _diagnoses(folder: Folder) -> list[Finding]:
     failures = [*(read(sanitizer.find) or read(signals.find)), *read(stalls.find)]
     placed = read(placement.find)
     if all(found["severity"] != "error" for found in (*failures, *placed)):
-        failures = [*read(ending.find), *failures]
+        failures = [*(with_memory(folder, each) for each in read(ending.find)), *failures]
     births = read(lambda each: rerun_findings.find(each.parts, each.metadata))
     # A plain script error comes after other errors, since a NaN may have caused it.
     found = [*failures, *births, *placed]

@@ -1,0 +1,1 @@
+"""How much memory a job that ran out of it had, and what held it."""
