@@ -83,6 +83,14 @@ class Trend(TypedDict):
     optimizer: Optimizer | None
 
 
+class Memory(TypedDict):
+    """Of the host. `traces` is set only if the function that has them is blamed."""
+
+    peak_bytes: int | None
+    bytes_per_step: int | None
+    traces: int | None
+
+
 class _StackFrame(TypedDict):
     function: str | None
     file: str | None
@@ -222,6 +230,7 @@ class Evidence(TypedDict, total=False):
     trend: Trend | None
     # TensorFlow's own message.
     error: str | None
+    memory: Memory | None
     sanitizer: SanitizerReport | None
     iteration: int | None
     gradient_of: str | None
