@@ -88,7 +88,7 @@ def test_a_later_kernel_names_the_file_that_its_call_read(tmp_path):
         (tmp_path / f"é {number}.bin").write_bytes(bytes(8 if number == 4 else 4))
 
     def load(path):
-        return tf.reshape(tf.io.decode_raw(tf.io.read_file(path), tf.uint8), [4])  # shape
+        return tf.reshape(tf.io.decode_raw(tf.io.read_file(path), tf.uint8), [2, 2])  # shape
 
     names = sorted(map(str, tmp_path.iterdir()))
     _, finding = failure(lambda: list(tf.data.Dataset.from_tensor_slices(names).map(load)))

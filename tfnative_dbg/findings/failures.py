@@ -15,6 +15,7 @@ from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.grappler import stage_as_written
 from tfnative_dbg.recording.layout import Type
 from tfnative_dbg.recording.node import Node
+from tfnative_dbg.recording.ops import Trait, has_trait
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import read_flows
 
@@ -48,7 +49,12 @@ def first_failure(
     ]
     deepest = max((each.depth for each in same), default=0)
     origins = sorted((f for f in same if f.depth == deepest), key=lambda f: int(f.key["time_ns"]))
-    if not origins or not deepest:
+    # An iterator also checks the elements' shapes. A call has no errors of its own.
+    if not deepest:
+        origins = [
+            f for f in origins if has_trait(part.nodes[int(f.key["node"])].op, Trait.GETS_NEXT)
+        ]
+    if not origins:
         return None
     return next((each for each in origins if each.key["time_ns"] > since_ns), origins[-1])
 

@@ -19,6 +19,7 @@ from tfnative_dbg.watch.python_hooks import (
 )
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
+_MODULES = graphs, gradients, imported, layers, items, results, steps, peers, datasets, holders
 _patches = Patches()
 _users = 0
 
@@ -44,16 +45,5 @@ def hold(patches: Patches) -> None:
     global _users
     patches.callback(_release)
     if (_users := _users + 1) == 1:
-        for module in (
-            graphs,
-            gradients,
-            imported,
-            layers,
-            items,
-            results,
-            steps,
-            peers,
-            datasets,
-            holders,
-        ):
+        for module in _MODULES:
             module.install(_patches)
