@@ -59,6 +59,18 @@ def test_an_index_is_traced_to_the_nan_that_it_was_cast_from(case):
     assert len(run.findings()) == 1
 
 
+@pytest.mark.parametrize(("labels", "element"), [(np.arange(40) == 33, 33), (np.ones(40), None)])
+def test_a_label_out_of_range_is_named_unless_all_are(labels, element):
+    import keras
+
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(4)])
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    values = np.random.default_rng(0).normal(size=(40, 4))
+    _, finding = failure(lambda: model.fit(values, 4 * labels, batch_size=4, verbose=0))
+    assert finding.layer["kind"] == "loss"
+    assert (finding.example and finding.example["element"]) == element
+
+
 def test_an_unrelated_nan_is_not_blamed_for_an_error():
     def run():
         tf.cast(tf.constant([np.nan]), tf.int32)

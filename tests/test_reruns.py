@@ -27,7 +27,8 @@ def dropout(tmp_path_factory):
     """A recording of a NaN that depends on XLA's random numbers, moved as if to another host."""
     folder = tmp_path_factory.mktemp("dropout")
     shown = tfndbg("run", "--out", folder / "run", DATA / "cases/nan_xla_dropout.py").stderr
-    assert "NaN born in RealDiv (call 2 of one_step_on_data)" in shown
+    assert "NaN born in RealDiv, in the layer lambda (training, epoch 1, batch 2)" in shown
+    assert "row 2 of the batch: element 10 of the data" in shown
     return (folder / "run").rename(folder / "moved é")
 
 

@@ -214,7 +214,7 @@ def test_tf_keras_and_a_library_line():
         check_feed(tf_keras, *feed)
     _, finding = check_feed(tf_keras, *FEEDS[0], jit_compile=True)
     assert finding.rerun["reproduced"]
-    assert any(name.endswith("/kernel") for name in finding.variables)
+    assert finding.variables[0].endswith(("/kernel", "/bias"))
 
     script = CASES / "nan_tfp_negative_scale.py"
     _, finding = first_error(lambda: runpy.run_path(str(script)))

@@ -155,13 +155,16 @@ def _in_kernel(
     found = {**found, **where, **tensors_of(part, pinned[pinned["call"] == call], node)}
     if node.eager:
         found = {**found, **examples.on_stack(context, found["python"])}
-    found["example"] = examples.in_file(None, failure.fields.get("file"), context.get("file_index"))
+    file = failure.fields.get("file")
+    found["example"] = examples.in_file(found["example"], file, context.get("file_index"))
     found["saved"] = saved.saved_call(part, [call], node_id, found)
     replay = saved.next_step(part, found, folder.metadata)
     found["next"] = replay or gdb_command(folder, node.ran_as, node.name)
     # A kernel that has never succeeded may fail on any file.
-    if found["example"] and node.calls > node.failed_calls:
+    if file and node.calls > node.failed_calls:
         found["next"] = _MEND_FILE
+    elif found["example"] and not file:
+        found["next"] = "check that example where the data is made"
     found["message"] = f"{found['op']} {found['message']}"
     return _after_bad_value(part, folder, failure, found, context)
 
@@ -177,7 +180,7 @@ def explained(
         return None
     line = found["python"]
     found |= {"message": f"failed with {status}", "error": failure.fields["message"]}
-    found = {**found, **examples.in_batch(part, context, None)}
+    found = {**found, **examples.in_batch(part, context, context.get("failing_row"))}
     if "stage" not in failure.fields:
         found = _in_kernel(part, folder, failure, found, context)
     else:

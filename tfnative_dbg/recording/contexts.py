@@ -52,10 +52,11 @@ class Context(TypedDict, total=False):
     fit: Fit | None
     batch: Batch | None
     results: Results | None
-    # Only for the error that ended the program: when the one before it was raised, and the index
-    # of the file at fault among the data set's files.
+    # Only for the error that ended the program: when the one before it was raised, the index of
+    # the file at fault among the data set's files, and the row of the batch that fails by itself.
     uncaught_since_ns: int
     file_index: int | None
+    failing_row: int | None
 
 
 def contexts(part: ProcessRecording) -> list[Context]:

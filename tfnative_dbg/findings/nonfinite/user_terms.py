@@ -26,20 +26,15 @@ def variables(part: ProcessRecording, flow: Flow) -> Variables:
     if not found:
         return Variables([], False)
     first, loaded = found[0][0][["function", "step"]], "used" not in found[0][1]
-    names = {
-        fields["name"]: part.graphs.source_op(part.nodes[int(key["node"])]).layer
-        for key, fields in found
-        if key[["function", "step"]] == first
-    }
+    names = [fields["name"] for key, fields in found if key[["function", "step"]] == first]
+    layers = (op.layer for op in part.graphs.ops() if op.layer)
+    owners = {each["name"].lower() for each in layers if each["kind"] == "optimizer"}
 
-    def is_weight(name: str) -> bool:
-        """An optimiser's own variables are named after it, and no layer writes a metric's."""
-        writer = names[name]
-        if not writer or writer["kind"] != "optimizer":
-            return bool(writer and writer["kind"] == "layer")
-        return not name.lower().startswith(f"{writer['name'].lower()}/")
+    def is_bookkeeping(name: str) -> bool:
+        """An optimiser's variables and a metric's totals are listed after the weights."""
+        return name.lower().partition("/")[0] in owners or name.endswith(("total", "count"))
 
-    return Variables(sorted(names, key=lambda name: (not is_weight(name), name)), loaded)
+    return Variables(sorted(names, key=lambda name: (is_bookkeeping(name), name)), loaded)
 
 
 def in_call(

@@ -105,6 +105,8 @@ def _follow(name: str, arguments: Order, found: dict[str, list[int]]) -> Order:
             results = _follow(callee, given, found)
         elif has_trait(op.type, Trait.GETS_NEXT):
             results = dict.fromkeys(range(len(op.outputs)), True)
+        elif op.outputs and op.outputs[0].name in known:
+            results = {0: known[op.outputs[0].name]}  # an argument
         elif given and (is_ordered := _keeps_order(op, given)) is not None:
             results = dict.fromkeys(range(len(op.outputs)), is_ordered)
         else:

@@ -12,7 +12,7 @@ from tfnative_dbg.recording.contexts import Context
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.saved_steps import saved_steps
 from tfnative_dbg.watch import _hooks
-from tfnative_dbg.watch.context import capture
+from tfnative_dbg.watch.context import capture, failing_row
 from tfnative_dbg.watch.context.capture import Capture
 
 _MOST_CONTEXTS = 200
@@ -64,12 +64,10 @@ class Contexts:
         failure = failures.first_failure(
             self._part, error.error_code, error.message, taken.since_ns
         )
-        file = failure and failure.fields.get("file")
-        return (
-            taken.context()
-            | self._with_batch(taken, taken.arrays())
-            | {
-                "uncaught_since_ns": taken.since_ns,
-                "file_index": taken.file_index(file) if file else None,
-            }
-        )
+        context: Context = {**taken.context(), **self._with_batch(taken, taken.arrays())}
+        context["uncaught_since_ns"] = taken.since_ns
+        if failure and (file := failure.fields.get("file")):
+            context["file_index"] = taken.file_index(file)
+        if failure and (batch := context.get("batch")):
+            context["failing_row"] = failing_row.find(self._part, failure, batch)
+        return context
