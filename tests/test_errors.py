@@ -92,7 +92,7 @@ def test_a_stage_that_runs_no_kernel_is_blamed_at_its_line():
 
     _, finding = failure(run)
     assert marked(finding) == ("BatchDataset", "ragged")
-    assert "different shapes" in finding.error
+    assert "Cannot add tensor to the batch" in finding.error
 
 
 def test_a_later_kernel_names_the_file_that_its_call_read(tmp_path):

@@ -256,7 +256,8 @@ def test_a_worker_that_blocks_in_python_is_blamed(tmp_path):
 def test_status_says_what_repeats_and_on_which_data(tmp_path):
     code = DATA / "cases/hang_keras_endless_validation.py"
     held_out = f"{code.name}:{line_of(code, 'held_out =')} "
-    expected = rf"run one_step_on_data \(evaluate\) \d+ times, now \S+ times a second, .* endless .*{held_out}"
+    expected = r"run one_step_on_data \(evaluate\) \d+ times, now \S+ times a second, "
+    expected += f".* endless .*{held_out}"
     with started(BIN / "tfndbg", "run", "--out", tmp_path, code) as job:
         findings, end = [], time.monotonic() + 120
         while not any(re.search(expected, each["message"]) for each in findings):

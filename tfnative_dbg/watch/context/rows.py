@@ -63,11 +63,11 @@ def _by_operands(op: Any, given: Order) -> bool | None:
     # Broadcasting puts new axes in front.
     if transposed or names[:2] == ["x", "y"] or op.type == "BroadcastTo":
         return bool(widest)
-    return _keeps_first_axis(op, given)
+    return any(_keeps_first_axis(op, index) for index in given)
 
 
-def _keeps_first_axis(op: Any, given: Order) -> bool:
-    before, after = op.inputs[min(given)].shape, op.outputs[0].shape
+def _keeps_first_axis(op: Any, index: int) -> bool:
+    before, after = op.inputs[index].shape, op.outputs[0].shape
     if has_trait(op.type, Trait.FORWARDS_INPUT) or not (before.rank and after.rank):
         return True
     if not before[:1].is_compatible_with(after[:1]):
