@@ -157,6 +157,20 @@ def _evaluate_data_set(model):
     model.evaluate(data.batch(8).prefetch(2), verbose=0)
 
 
+def _fit_in_steps(model):
+    model.fit(*table(zero_at=29), steps_per_epoch=5, shuffle=False, verbose=0)
+
+
+def _evaluate_scaled_batches(model):
+    data = tf.data.Dataset.from_tensor_slices(table(zero_at=29)).batch(8)
+    model.evaluate(data.map(lambda x, y: (2 * x, y)), verbose=0)
+
+
+def _evaluate_reversed_batches(model):
+    data = tf.data.Dataset.from_tensor_slices(table(zero_at=29)).batch(8)
+    model.evaluate(data.map(lambda x, y: (x[::-1], y[::-1])), verbose=0)
+
+
 def _predict_shuffled_data_set(model):
     data = tf.data.Dataset.from_tensor_slices(table(zero_at=29)[0]).shuffle(40, seed=1)
     model.predict(data.batch(8), verbose=0)
@@ -179,6 +193,9 @@ FEEDS = [
     (_fit_arrays, "train", 29),
     (_fit_split, "validation", 37),
     (_evaluate_data_set, "test", 29),
+    (_fit_in_steps, "train", 29),
+    (_evaluate_scaled_batches, "test", 29),
+    (_evaluate_reversed_batches, "test", 29),
     (_predict_shuffled_data_set, "predict", 29),
     (_fit_shuffled_items, "train", 3),
 ]

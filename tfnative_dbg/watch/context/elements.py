@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tfnative_dbg.environment.user_code import Line
 from tfnative_dbg.watch.context.keras_loop import Loop
+from tfnative_dbg.watch.context.rows import keeps_rows
 from tfnative_dbg.watch.python_hooks import items
 
 _LIMIT_SECONDS = 5
@@ -62,12 +63,14 @@ def _by_contents(arrays: Sequence[Any], batch: Arrays) -> list[int | None]:
 def _in_arrays(loop: Loop, batch: Arrays) -> list[int | None]:
     arrays = [each for each in tf.nest.flatten(loop.data) if each is not None]
     size = len(batch[0])
-    if loop.is_shuffled or loop.position is None:
-        found = _by_contents(arrays, batch)
-    else:
+    found: list[int | None] = [None]
+    if not loop.is_shuffled and loop.position is not None:
         start = loop.position * loop.batch_size
         equal = _equal_rows([np.asarray(each)[start : start + size] for each in arrays], batch)
         found = [start + row if row in equal[row] else None for row in range(size)]
+    # Keras chooses the size of a batch itself if it is only told how many steps to make.
+    if None in found:
+        found = _by_contents(arrays, batch)
     offset = loop.offset
     return [None if each is None or offset is None else each + offset for each in found]
 
@@ -100,6 +103,11 @@ def _by_position(dataset: Any, position: int, size: int) -> list[int] | None:
         getattr(each, "_deterministic", "") == "false" for each in stages
     )
     if may_reorder or len(batching) > 1 or not set(rest) <= set(_IN_ORDER):
+        return None
+    # Without a batching stage, the element is the whole batch, whatever the order of its rows.
+    later = stages[: stages.index(batching[0])] if batching else []
+    maps = [each._map_func.function.graph for each in later if hasattr(each, "_map_func")]
+    if not all(map(keeps_rows, maps)):
         return None
     start = position * int(batching[0]._batch_size) if batching else position
     found = [start + row * bool(batching) for row in range(size)]

@@ -92,17 +92,16 @@ def _keeps_order(op: Any, given: Order) -> bool | None:
     return _by_operands(op, ordered)
 
 
-def _follow(name: str, arguments: Order, found: dict[str, list[int]]) -> Order:
+def _follow(name: str, graph: Any, arguments: Order, found: dict[str, list[int]]) -> Order:
     """Returns the order of the graph's results."""
-    graph = graphs.find(name)
     known = {graph.inputs[index].name: is_ordered for index, is_ordered in arguments.items()}
     # If a function is called twice, its ops cannot be told apart.
     is_first, positions = name not in found, found[name]
     positions.clear()
     for position, op in enumerate(graph.get_operations()):
         given = {i: known[each.name] for i, each in enumerate(op.inputs) if each.name in known}
-        if graphs.find(callee := graphs.called(op).get("", "")) is not None:
-            results = _follow(callee, given, found)
+        if (body := graphs.find(callee := graphs.called(op).get("", ""))) is not None:
+            results = _follow(callee, body, given, found)
         elif has_trait(op.type, Trait.GETS_NEXT):
             results = dict.fromkeys(range(len(op.outputs)), True)
         elif op.outputs and op.outputs[0].name in known:
@@ -120,5 +119,12 @@ def _follow(name: str, arguments: Order, found: dict[str, list[int]]) -> Order:
 def ops_with_rows(graph: str, arguments: list[int]) -> dict[str, list[int]]:
     """The batch is those arguments, or what the graph takes from an iterator."""
     found: dict[str, list[int]] = defaultdict(list)
-    _follow(graph, dict.fromkeys(arguments, True), found)
+    _follow(graph, graphs.find(graph), dict.fromkeys(arguments, True), found)
     return found
+
+
+def keeps_rows(graph: Any) -> bool:
+    """Whether a function of a batch returns its rows in the same order."""
+    arguments = range(len(graph.inputs) - len(graph.internal_captures))
+    results = _follow(graph.name, graph, dict.fromkeys(arguments, True), defaultdict(list))
+    return bool(results) and all(results.values())
