@@ -13,6 +13,10 @@ os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1"}
 os.environ.pop("TFNDBG_SOURCE", None)
 # So that no `next:` line with --source upstream can reach the real repository.
 os.environ["GIT_ALLOW_PROTOCOL"] = "file"
+# A run started with `&` or nohup ignores these, and so would every job that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
