@@ -53,7 +53,7 @@ def test_native_unit_tests_pass(checkout):
 def test_demo_trains_on_rebuilt_kernels(demo):
     first, last = map(float, re.search(r"loss: (\S+) -> (\S+)", demo).groups())
     assert last < first / 2
-    assert re.search(r"Relu:0 +Relu +40 +float32\[64,32\] +\[0+\++\]", demo)
+    assert re.search(r"dense output +Relu +40 +float32\[64,32\] +\[0+\++\]", demo)
     for op in ("Log", "Relu", "ReluGrad"):
         assert re.search(rf"^  {op} +40 calls$", demo, re.MULTILINE)
     shutil.rmtree(ROOT / re.search(r"recording in (\S+)", demo)[1])
