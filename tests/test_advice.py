@@ -86,7 +86,7 @@ def test_an_error_in_a_kernel_whose_source_is_not_known(here):
         dense.get_concrete_function(any_shape, any_shape)(tf.ones([2, 3]), tf.ones([4, 5]))
     """
     shown = as_printed(_advice(here, text, status=1), here)
-    assert "_MklNativeFusedMatMul, node Relu\n  in0: float32[2,3]" in shown
+    assert "_MklNativeFusedMatMul, node MklNativeFusedMatMul\n  in0: float32[2,3]" in shown
 
 
 def test_an_error_in_a_rebuilt_kernel_stops_in_its_source(here):

@@ -65,7 +65,7 @@ def test_from_a_crash_to_the_kernel_and_its_printers(debugger, crash, tmp_path):
     at_compute, at_crash = shown.split("SIGSEGV", 1)
     assert f"planted.cc:{line_of(PLANTED, 'context->input(0)')}" in at_compute
     values = "float32[3,4] [0, 1, 2, 3, 4, 6, ...] (1 zero, 11 positive; 0 .. 21, mean 8.333)"
-    assert f"Planted, node kernel\n  in0: {values}" in at_compute
+    assert f"Planted, node Planted\n  in0: {values}" in at_compute
     assert at_crash.count(values) >= 3
     for text in (
         "[3, 4]",

@@ -88,7 +88,7 @@ def test_an_op_in_a_namespace_and_its_dtypes(tmp_path):
     [found] = _fuzz("Acme>Typed", out, 50, "--dtypes", "float64")["findings"]
     assert found["fuzz"]["fails_on_stock"] and "SIGABRT" in found["fuzz"]["stock"]
     shown = as_printed(found["next"], tmp_path, "continue\nbacktrace\n")
-    assert "Acme>Typed, node kernel" in shown
+    assert "Acme>Typed, node Acme>Typed" in shown
     assert f"faulty.cc:{line_of(FAULTY, '// Acme>Typed')}" in shown.partition("SIGABRT")[2]
     advice = next_line(refusal("replay", found["fuzz"]["folder"]))
     assert "SIGABRT in Acme>Typed" in as_printed(advice, tmp_path, status=128 + signal.SIGABRT)

@@ -47,7 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _replay(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Choice]:
+    from tfnative_dbg.findings.saved import replayed_node
     from tfnative_dbg.replay.choice import choose
+    from tfnative_dbg.replay.next_step import CRASHES
 
     replay = choose(arguments.replay)
     os.environ.update(replay.variables)
@@ -67,8 +69,11 @@ def _replay(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Ch
         stops.append(replay.ran_as)
     elif not stops:
         notice(f"rebuilding {replay.ran_as} needs its source, so the stock kernel runs")
+        if (kind := replay.finding["kind"]) == "nonfinite":
+            arguments.break_nan = True
         # A crash stops by itself.
-        arguments.break_nan |= replay.finding["kind"] == "nonfinite"
+        elif kind not in CRASHES and not arguments.break_node:
+            arguments.break_node = replayed_node(replay.ran_as)
     arguments.keep_optimizers = True
     arguments.ex = ["tf op", *arguments.ex]
     return Target(replay.command), kernels

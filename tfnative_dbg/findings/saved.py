@@ -43,6 +43,11 @@ def can_run_alone(op: str) -> bool:
     return not _HAS_EFFECTS.search(op)
 
 
+def replayed_node(op: str) -> str:
+    """Its name in a replay: the op's, as in eager code. No node's name can start with `_`."""
+    return op.lstrip("_")
+
+
 def how_to_save(found: Evidence, metadata: Metadata) -> str | None:
     """The rerun that would save the inputs that are missing, if there is one."""
     missing = saved["missing"] if (saved := found.get("saved")) else []

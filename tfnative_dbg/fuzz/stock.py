@@ -23,12 +23,12 @@ _REJECTED = 3
 
 
 def _is_from_kernel(error: Exception, op: str) -> bool:
-    """Making the inputs runs ops too. A script's graph names its one node "kernel"."""
+    """Making the inputs runs ops too."""
     if not isinstance(error, OpError) or _NO_KERNEL.search(error.message):
         return False
     # An eager op runs inside a function. An error in checking its arguments does not name that.
     in_eager_op = f"function_node __wrapped__{op}_" in error.message
-    return in_eager_op or getattr(error.node_def, "name", "") == "kernel"
+    return in_eager_op or getattr(error.node_def, "op", "") == op
 
 
 def _run(script: Path, op: str, loader: str, timeout: float, errors: int) -> None:

@@ -12,7 +12,7 @@ from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.replay.choice import Replay, choose
 from tfnative_dbg.report.summary import findings
 
-_CRASHES = ("crash", "sanitizer")
+CRASHES = ("crash", "sanitizer")
 
 
 def _lacks_source(replay: Replay, kernels: Choice) -> bool:
@@ -36,7 +36,7 @@ def after_debugger(path: Path, kernels: Choice, debugger: str) -> str | None:
     if _lacks_source(replay, kernels):
         flags = [*kernels.as_flags(), *advice.source_flags([])]
         return shlex.join(["tfndbg", debugger, "--replay", str(path), *flags])
-    return _under_asan(replay, kernels) if replay.finding["kind"] in _CRASHES else None
+    return _under_asan(replay, kernels) if replay.finding["kind"] in CRASHES else None
 
 
 def _first_run(recording: Path) -> metadata.Metadata:
@@ -65,13 +65,13 @@ def _whole_script(replay: Replay, kernels: Choice) -> str:
 
 def after_replay(replay: Replay, kernels: Choice, recording: Path) -> None:
     """Says so if the crash did not recur. If it did, the report has the next step."""
-    if replay.finding["kind"] not in _CRASHES:
+    if replay.finding["kind"] not in CRASHES:
         return
     folder = Folder(recording)
     errors = [each for each in findings(folder) if each["severity"] == "error"]
     ran = any(node.ran_as == replay.ran_as for part in folder.parts for node in part.nodes.values())
     # An error that names no op is the replay's own, such as an interrupt.
-    if not ran or any(each["kind"] in _CRASHES or not each["op"] for each in errors):
+    if not ran or any(each["kind"] in CRASHES or not each["op"] for each in errors):
         return
     how = f"now {errors[0]['message']}" if errors else f"{replay.ran_as} ran to its end"
     # Without a sanitizer, a bad access may only have been lucky this time.

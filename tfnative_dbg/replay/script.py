@@ -13,7 +13,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.python.framework import op_def_registry
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.findings.saved import can_run_alone
+from tfnative_dbg.findings.saved import can_run_alone, replayed_node
 from tfnative_dbg.recording.saved_steps import is_step
 from tfnative_dbg.replay.step import Step
 from tfnative_dbg.replay.step_script import step_script
@@ -46,7 +46,7 @@ text_format.Parse({node!r}, definition.node.add())
 config = tf.compat.v1.ConfigProto()
 config.graph_options.rewrite_options.disable_meta_optimizer = True
 with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
-    [op] = tf.import_graph_def(definition, return_elements=["kernel"], name="")
+    [op] = tf.import_graph_def(definition, return_elements=[{name!r}], name="")
     print(session.run(op.outputs or op, {{t.name: x.numpy() for t, x in zip(fed, inputs)}}))
 """
 
@@ -118,8 +118,9 @@ def _in_a_graph(node: Any, count: int) -> str:
     inputs = [f"input{index}" for index in range(count)]
     # Of the private attributes, only the label picks a kernel.
     attributes = {k: v for k, v in sorted(node.attr.items()) if k == "_kernel" or k[0] != "_"}
-    alone = NodeDef(name="kernel", op=node.op, input=inputs, device="/CPU:0", attr=attributes)
-    return _IN_A_GRAPH.format(node=text_format.MessageToString(alone, as_one_line=True))
+    name = replayed_node(node.op)
+    alone = NodeDef(name=name, op=node.op, input=inputs, device="/CPU:0", attr=attributes)
+    return _IN_A_GRAPH.format(name=name, node=text_format.MessageToString(alone, as_one_line=True))
 
 
 def input_files(saved: Path) -> list[Path]:
