@@ -145,6 +145,30 @@ def test_the_launcher_stops_and_goes_on_with_the_job(tmp_path):
         assert _seen(job, os.kill, [signal.SIGCONT]) == [signal.SIGCONT]
 
 
+def test_a_launcher_that_was_stopped_while_it_relayed_goes_on(tmp_path):
+    text = """
+        import os, signal
+        from tfnative_dbg.launch.parent import Child
+
+        def pass_on_and_stop(each):
+            pass_on(each)
+            if each.number == signal.SIGWINCH:
+                os.killpg(0, signal.SIGSTOP)
+
+        with Child(["sleep", "600"], {}) as child:
+            pass_on, child.relay._pass_on = child.relay._pass_on, pass_on_and_stop
+            print(child.pid, flush=True)
+            child.wait()
+    """
+    with started(sys.executable, script(tmp_path, text)) as job:
+        pid = int(job.stdout.readline())
+        os.kill(job.pid, signal.SIGWINCH)
+        _until(lambda: {*map(_state, [job.pid, *_children(job.pid)])} == {"T"})
+        os.kill(job.pid, signal.SIGCONT)
+        _until(lambda: _state(pid) != "T")
+        assert _state(pid) != "Z"
+
+
 @pytest.mark.parametrize("pipe", ["| head -1", "2>&1 | head -1", "2>&- | head -1", ">&-"])
 def test_the_status_survives_a_closed_output(pipe, tmp_path):
     text = """

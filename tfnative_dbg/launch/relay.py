@@ -147,18 +147,23 @@ class Relay:
             if each.number == signal.SIGINT:
                 self.interrupts.put((each.time, each.number in direct))
         self._witnessed = [each for each in self._witnessed if each.time >= overdue]
-        if not self._held:
-            self._stop_with_job()
+        self._stop_with_job()
+
+    def _job_stopped_by(self, options: int = 0) -> int | None:
+        try:
+            stopped = os.waitid(os.P_PID, self._job, os.WSTOPPED | os.WNOHANG | options)
+        except ChildProcessError:
+            return None
+        return stopped.si_status if stopped else None
 
     def _stop_with_job(self) -> None:
         """A shell takes the terminal back only when its own child, the launcher, has stopped."""
-        try:
-            stopped = os.waitid(os.P_PID, self._job, os.WSTOPPED | os.WNOHANG)
-        except ChildProcessError:
+        if not self._job_stopped_by(os.WNOWAIT):
             return
-        if stopped is None:
+        # The launcher may have stopped with the job already. A new stop would discard its SIGCONT.
+        self._take()
+        if self._held or not (number := self._job_stopped_by()):
             return
-        number = stopped.si_status
         self._witness.tell(witness.LAUNCHER_STOPS)
         if number == signal.SIGSTOP:
             signal.raise_signal(number)
