@@ -128,7 +128,6 @@ def test_a_line_is_not_taken_for_another_with_the_same_op():
 
 @pytest.mark.fresh
 def test_ctrl_c_ends_a_pause():
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     with dbg.serve(pause=True) as server, dbg.watch(stream=server.address):
 
         def interrupt():
