@@ -84,6 +84,23 @@ def test_every_signal_arrives_once(to, tmp_path):
         assert _seen(job, SENDERS[to], numbers) == numbers
 
 
+def test_stops_arrive_once_when_the_witness_is_slow(tmp_path):
+    text = """
+        import sys, threading
+        from tfnative_dbg.launch.parent import Child
+
+        with Child([sys.executable, sys.argv[1], ""], {}) as child:
+            tell = child.relay._witness.tell
+            child.relay._witness.tell = lambda request: threading.Timer(1, tell, [request]).start()
+            child.wait()
+    """
+    stops = [signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU]
+    with started(sys.executable, script(tmp_path, text), script(tmp_path, ECHO, "echo.py")) as job:
+        job.stdout.readline()
+        _until(lambda: len(_children(job.pid)) == 2)
+        assert _seen(job, os.killpg, stops) == stops
+
+
 def test_one_signal_by_one_way_after_another(tmp_path):
     with _echo(tmp_path) as (job, _):
         for send in [*SENDERS.values()] * 2:

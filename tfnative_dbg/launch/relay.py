@@ -50,6 +50,15 @@ def _next_signal(seconds: float) -> _Signal | None:
     return _Signal(*_SIGINFO.unpack(info.raw))
 
 
+def _stopped_by(child: int, options: int = 0) -> int | None:
+    """The signal that stopped it. Without WNOWAIT, each stop is told only once."""
+    try:
+        stopped = os.waitid(os.P_PID, child, os.WSTOPPED | os.WNOHANG | options)
+    except ChildProcessError:
+        return None
+    return stopped.si_status if stopped else None
+
+
 class _Witness:
     def __init__(self, job: int, arguments: Sequence[str]) -> None:
         # With the job's arguments, `pkill -f train.py` finds it whenever it finds the job.
@@ -70,9 +79,11 @@ class _Witness:
     def received(self) -> list[int]:
         assert self.process.stdout
         self.tell(witness.ASK)
-        # It may have been stopped with the group, and not continued with the launcher.
         while not select.select([self.process.stdout], [], [], _SPREAD_SECONDS)[0]:
-            self.process.send_signal(signal.SIGCONT)
+            # It may have been stopped with the group, and not continued with the launcher. If it
+            # is only slow, a SIGCONT would discard the stop signals that it has yet to report.
+            if _stopped_by(self.process.pid):
+                self.process.send_signal(signal.SIGCONT)
         if not (line := self.process.stdout.readline()):
             self.close()
             with contextlib.suppress(OSError):
@@ -149,20 +160,13 @@ class Relay:
         self._witnessed = [each for each in self._witnessed if each.time >= overdue]
         self._stop_with_job()
 
-    def _job_stopped_by(self, options: int = 0) -> int | None:
-        try:
-            stopped = os.waitid(os.P_PID, self._job, os.WSTOPPED | os.WNOHANG | options)
-        except ChildProcessError:
-            return None
-        return stopped.si_status if stopped else None
-
     def _stop_with_job(self) -> None:
         """A shell takes the terminal back only when its own child, the launcher, has stopped."""
-        if not self._job_stopped_by(os.WNOWAIT):
+        if not _stopped_by(self._job, os.WNOWAIT):
             return
         # The launcher may have stopped with the job already. A new stop would discard its SIGCONT.
         self._take()
-        if self._held or not (number := self._job_stopped_by()):
+        if self._held or not (number := _stopped_by(self._job)):
             return
         self._witness.tell(witness.LAUNCHER_STOPS)
         if number == signal.SIGSTOP:
