@@ -107,6 +107,12 @@ def test_one_signal_by_one_way_after_another(tmp_path):
             assert _seen(job, send, [signal.SIGRTMIN] * 3) == [signal.SIGRTMIN] * 3
 
 
+def test_real_time_signals_by_two_ways_do_not_merge(tmp_path):
+    with _echo(tmp_path) as (job, _):
+        os.kill(job.pid, signal.SIGRTMIN)
+        assert _seen(job, os.killpg, [signal.SIGRTMIN]) == [signal.SIGRTMIN] * 2
+
+
 def test_a_job_that_leaves_the_group_still_gets_its_signals(tmp_path):
     with _echo(tmp_path, "os.setpgrp()") as (job, _):
         for send in SENDERS.values():

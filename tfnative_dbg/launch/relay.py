@@ -147,16 +147,21 @@ class Relay:
         overdue = time.monotonic() - _SPREAD_SECONDS
         self._witnessed += map(_Signal, self._witness.received())
         self._take()
-        # Signals merge while they are pending, so the witness may have fewer than were sent.
-        direct = {each.number for each in self._witnessed}
-        for each in [e for e in self._held if e.number in direct or e.time < overdue]:
+        # Standard signals merge while they are pending, so the witness may have fewer than were
+        # sent. Real-time signals queue, so each has a twin of its own.
+        merged = {each.number for each in self._witnessed if each.number < signal.SIGRTMIN}
+        for each in self._held.copy():
+            twin = next((w for w in self._witnessed if w.number == each.number), None)
+            is_direct = twin is not None or each.number in merged
+            if not is_direct and each.time >= overdue:
+                continue
             self._held.remove(each)
-            if each.number not in direct:
-                self._pass_on(each)
-            elif twin := next((w for w in self._witnessed if w.number == each.number), None):
+            if twin:
                 self._witnessed.remove(twin)
+            if not is_direct:
+                self._pass_on(each)
             if each.number == signal.SIGINT:
-                self.interrupts.put((each.time, each.number in direct))
+                self.interrupts.put((each.time, is_direct))
         self._witnessed = [each for each in self._witnessed if each.time >= overdue]
         self._stop_with_job()
 
