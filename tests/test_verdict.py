@@ -6,6 +6,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
 
 import far
 import pytest
@@ -184,10 +185,17 @@ def test_a_script_may_end_by_os_exit(tmp_path):
 
 @pytest.mark.fresh
 def test_a_server_is_ok_once_its_jobs_have_ended():
+    # Its first call runs more kernels than the later ones.
+    _work()
+    with dbg.watch() as local:
+        _work()
     with dbg.serve() as server:
         with dbg.watch(stream=server.address):
             _work()
             server.wait_for_worker(60)
+            # The views are read in turn, so they agree only once every call has arrived.
+            while counts(server.path) != counts(local.path):
+                time.sleep(0.01)
             assert "has not reached its end" in verdict(server.path)
         assert verdict(server.path).startswith("ok: no NaN")
     assert verdict(server.path).startswith("ok: no NaN")
