@@ -10,6 +10,7 @@ import pytest
 from commands import BIN, ROOT, refusal, run, tfndbg
 
 from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.watch import hooks
 
 
 def _new_build():
@@ -43,6 +44,19 @@ def test_a_wheel_without_headers(tmp_path):
     for file in (*find_wheel().libraries, find_wheel().root / "__init__.py"):
         (tmp_path / "tensorflow" / file.name).symlink_to(file)
     assert "it has no include/" in _without_site_packages("which", "Log", path=[tmp_path])
+
+
+def test_a_tensorflow_that_cannot_be_imported(tmp_path):
+    """TensorFlow imports ml_dtypes, and we do not."""
+    (tmp_path / "ml_dtypes.py").write_text("raise AttributeError('made for another NumPy')")
+    said = "cannot be imported, even without tfndbg: AttributeError: made for another NumPy"
+    assert said in tfndbg("doctor", status=1, PYTHONPATH=tmp_path).stdout
+
+    # An empty cache has no self-test that passed earlier.
+    variables = {"PYTHONPATH": tmp_path, "TFNDBG_CACHE": tmp_path / "cache"}
+    code = "import sys; from tfnative_dbg.watch import hooks; hooks.run_self_test(sys.argv[1])"
+    ran = run(sys.executable, "-c", code, hooks.built_module(), status=1, **variables)
+    assert said in ran.stderr
 
 
 def test_works_in_a_checkout_of_tensorflow(tmp_path):

@@ -11,7 +11,7 @@ from tfnative_dbg.builder.builds import hooks_path
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.environment import settings
 from tfnative_dbg.environment.toolchain import TOOLS, Tool
-from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.environment.wheel import find_wheel, require_importable
 from tfnative_dbg.errors import Error
 from tfnative_dbg.watch import hooks
 
@@ -84,6 +84,7 @@ def _devices() -> str:
         raise Error(f"the devices did not answer in {_DEVICE_SECONDS} seconds", remedy) from None
     if tried.returncode == 0:
         return tried.stdout.strip()
+    require_importable()
     last_words = tried.stderr.strip().rpartition("\n")[2]
     ending = last_words if tried.returncode > 0 else f"it died of signal {-tried.returncode}"
     raise Error(f"{tried.stdout}the test of the devices failed: {ending}", remedy)

@@ -4,11 +4,14 @@ import functools
 import hashlib
 import importlib.machinery
 import os
+import shlex
+import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfnative_dbg.environment import cache
+from tfnative_dbg.environment import cache, settings
 from tfnative_dbg.errors import Error
 
 _LIBRARIES = ("libtensorflow_framework.so.2", "libtensorflow_cc.so.2")
@@ -82,3 +85,22 @@ def find_wheel() -> Wheel:
             )
     identity = cache.digest([_fingerprint(root / library) for library in _LIBRARIES])
     return Wheel(name, version, root, identity)
+
+
+def require_importable() -> None:
+    """Call this when a helper fails, to tell a broken installation from a fault of our own."""
+    command = [sys.executable, "-c", "import tensorflow"]
+    environment = settings.helper_environment()
+    # Python also imports from the current folder, which may be a checkout of TensorFlow.
+    with tempfile.TemporaryDirectory() as empty:
+        tried = subprocess.run(
+            command, env=environment, cwd=empty, capture_output=True, errors="replace"
+        )
+    if tried.returncode != 0:
+        last_words = tried.stderr.strip().rpartition("\n")[2]
+        reason = last_words if tried.returncode > 0 else f"it died of signal {-tried.returncode}"
+        raise Error(
+            f"{find_wheel()} cannot be imported, even without tfndbg: {reason}",
+            f"{shlex.join(command)} shows where it fails. "
+            "Check that NumPy and protobuf are versions that this TensorFlow supports",
+        )

@@ -9,7 +9,7 @@ from pathlib import Path
 from tfnative_dbg.builder import builds
 from tfnative_dbg.builder.stamp import product_digest, stamp
 from tfnative_dbg.environment import cache, settings
-from tfnative_dbg.environment.wheel import find_wheel
+from tfnative_dbg.environment.wheel import find_wheel, require_importable
 from tfnative_dbg.errors import Error
 
 # The self-test also stores the struct offsets that the debugger scripts need, in this file.
@@ -58,6 +58,7 @@ def run_self_test(module: Path) -> None:
         environment = settings.helper_environment() | {"CUDA_VISIBLE_DEVICES": ""}
         tried = subprocess.run(command, env=environment, cwd=folder, capture_output=True)
         if tried.returncode != 0:
+            require_importable()
             said = tried.stdout.strip() or tried.stderr.strip().rpartition(b"\n")[2]
             reason = said.decode(errors="replace") if tried.returncode > 0 else "the hook crashed"
             raise refusal(reason)
