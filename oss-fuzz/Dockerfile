@@ -2,7 +2,7 @@
 FROM gcr.io/oss-fuzz-base/base-builder:ubuntu-24-04
 
 ENV TFNDBG_CACHE=/opt/tfndbg
-RUN python3 -m pip install --no-cache-dir tensorflow-cpu==2.21.0
+RUN python3 -m pip install --no-cache-dir tensorflow-cpu==2.21.0 'numpy<2.6'
 
 COPY . $SRC/tfnative_dbg
 # Bazel is fetched now, so that build.sh needs no network.

@@ -9,6 +9,8 @@ from tfnative_dbg.environment.toolchain import Tool
 
 # The oldest wheel runs on the oldest Python that we support, and the newest on the newest.
 _PYTHONS = {"tensorflow-cpu==2.18.1": "3.10", "tensorflow==2.22.0": "3.13"}
+# The wheels leave these open-ended, and TensorFlow 2.22 fails to import with NumPy 2.6.
+_BOUNDS = ("numpy<2.6", "keras<3.17")
 
 
 def _environment_with(wheel):
@@ -16,7 +18,7 @@ def _environment_with(wheel):
     python = Tool(f"python{version}", "TFNDBG_TEST_PYTHON", "bin/python", (f"python {version}.*",))
     folder = settings.cache_dir() / "test-environments" / f"{wheel.replace('==', '-')}-{version}"
     run(BIN / "uv", "venv", "--allow-existing", "--python", python.require(), folder)
-    packages = [wheel, "pytest", "hypothesis", "--editable", ROOT]
+    packages = [wheel, *_BOUNDS, "pytest", "hypothesis", "--editable", ROOT]
     run(BIN / "uv", "pip", "install", "--python", folder / "bin/python", *packages)
     return folder / "bin"
 
