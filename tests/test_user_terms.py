@@ -29,6 +29,7 @@ def case(name):
 
     # Layers are then named as in a new process.
     keras.backend.clear_session()
+    keras.utils.set_random_seed(0)
     script = CASES / f"{name}.py"
     try:
         run, finding = first_error(lambda: runpy.run_path(str(script), run_name="__main__"))
@@ -47,6 +48,8 @@ def table(rows=40, columns=8, zero_at=None):
 
 def normalising(keras, **options):
     """It makes a NaN of a row of zeros. Its layers are as wide as the tests' batches are long."""
+    # A shuffle could put the zeros in row 0, and then no example is named.
+    keras.utils.set_random_seed(0)
     stack = [
         keras.layers.Dense(8, use_bias=False),
         keras.layers.Lambda(lambda x: x / tf.reduce_sum(tf.abs(x), 1, keepdims=True), name="norm"),
@@ -271,6 +274,9 @@ def test_no_example_is_named_once_the_rows_have_moved(reorder):
         (np.s_[2, 5], lambda x: tf.math.log(tf.reduce_min(x, 0)), None),
         (np.s_[2, 5], lambda x: tf.math.log(tf.einsum("ab->ba", x)), None),
         (np.s_[:, 5], tf.math.log, None),
+        # These two have the same count of bad values, and the same first one.
+        (np.s_[:, 0], tf.math.log, None),
+        (np.s_[0, :], tf.math.log, None),
     ],
 )
 def test_only_the_axis_of_the_batch_gives_a_row(zero_at, compute, row):
