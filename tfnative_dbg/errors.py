@@ -1,6 +1,7 @@
 """What the user is told: errors that end in a remedy, and notices."""
 
 import sys
+from subprocess import CompletedProcess
 from typing import Any
 
 
@@ -37,3 +38,10 @@ class SwapWarning(UserWarning):
 
 def notice(message: str) -> None:
     print(f"tfndbg: {message}", file=sys.stderr, flush=True)
+
+
+def failure_reason(process: CompletedProcess[str]) -> str:
+    """The signal that killed it, or the last line of its stderr: for Python, the exception."""
+    if process.returncode < 0:
+        return f"it died of signal {-process.returncode}"
+    return process.stderr.strip().rpartition("\n")[2]

@@ -12,7 +12,7 @@ from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.environment import settings
 from tfnative_dbg.environment.toolchain import TOOLS, Tool
 from tfnative_dbg.environment.wheel import find_wheel, require_importable
-from tfnative_dbg.errors import Error
+from tfnative_dbg.errors import Error, failure_reason
 from tfnative_dbg.watch import hooks
 
 _TESTED = ("tensorflow-cpu 2.18.1", "tensorflow-cpu 2.21.0", "tensorflow 2.22.0")
@@ -85,9 +85,7 @@ def _devices() -> str:
     if tried.returncode == 0:
         return tried.stdout.strip()
     require_importable()
-    last_words = tried.stderr.strip().rpartition("\n")[2]
-    ending = last_words if tried.returncode > 0 else f"it died of signal {-tried.returncode}"
-    raise Error(f"{tried.stdout}the test of the devices failed: {ending}", remedy)
+    raise Error(f"{tried.stdout}the test of the devices failed: {failure_reason(tried)}", remedy)
 
 
 def _show(name: str, check: Callable[[], str]) -> bool:

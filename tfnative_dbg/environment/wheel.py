@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfnative_dbg.environment import cache, settings
-from tfnative_dbg.errors import Error
+from tfnative_dbg.errors import Error, failure_reason
 
 _LIBRARIES = ("libtensorflow_framework.so.2", "libtensorflow_cc.so.2")
 # The include roots of the libraries that kernels use.
@@ -97,10 +97,8 @@ def require_importable() -> None:
             command, env=environment, cwd=empty, capture_output=True, errors="replace"
         )
     if tried.returncode != 0:
-        last_words = tried.stderr.strip().rpartition("\n")[2]
-        reason = last_words if tried.returncode > 0 else f"it died of signal {-tried.returncode}"
         raise Error(
-            f"{find_wheel()} cannot be imported, even without tfndbg: {reason}",
+            f"{find_wheel()} cannot be imported, even without tfndbg: {failure_reason(tried)}",
             f"{shlex.join(command)} shows where it fails. "
             "Check that NumPy and protobuf are versions that this TensorFlow supports",
         )
