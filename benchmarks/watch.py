@@ -47,21 +47,27 @@ def _cpu_seconds(watcher: Callable[[], Any], step: Step, count: int) -> float:
         return time.process_time() - start
 
 
-def _ratio(watcher: Callable[[], Any], step: Step, plain: Step, count: int) -> float:
+def cpu_ratio(watcher: Callable[[], Any], step: Step, plain: Step, count: int) -> float:
     """Divides by the unwatched samples before and after, which cancels the machine's drift."""
     before = _cpu_seconds(contextlib.nullcontext, plain, count)
     watched = _cpu_seconds(watcher, step, count)
     return 2 * watched / (before + _cpu_seconds(contextlib.nullcontext, plain, count))
 
 
+def steps_per_sample(step: Step) -> int:
+    return max(round(_SAMPLE_SECONDS * 5 / _cpu_seconds(contextlib.nullcontext, step, 5)), 2)
+
+
 def _compare(
     make_step: Callable[[], Step], rounds: int, peers: bool
 ) -> Iterator[tuple[str, float]]:
     plain = make_step()
-    count = max(round(_SAMPLE_SECONDS * 5 / _cpu_seconds(contextlib.nullcontext, plain, 5)), 2)
+    count = steps_per_sample(plain)
     ours = {"unwatched": contextlib.nullcontext}
     ours |= {level: lambda level=level: dbg.watch(level) for level in ("record", "check", "full")}
-    samples = [[_ratio(each, plain, plain, count) for each in ours.values()] for _ in range(rounds)]
+    samples = [
+        [cpu_ratio(each, plain, plain, count) for each in ours.values()] for _ in range(rounds)
+    ]
     yield from zip(ours, map(statistics.median, zip(*samples, strict=True)), strict=True)
     with tempfile.TemporaryDirectory() as folder:
         theirs = {"enable_check_numerics": _check_numerics}
@@ -69,7 +75,7 @@ def _compare(
         for name, watcher in theirs.items() if peers else ():
             # A new tf.function, since these tools change the graph that is traced under them.
             step = make_step()
-            ratios = (_ratio(watcher, step, plain, count) for _ in range(_PEER_ROUNDS))
+            ratios = (cpu_ratio(watcher, step, plain, count) for _ in range(_PEER_ROUNDS))
             # XLA cannot compile the ops that some of them add.
             with contextlib.suppress(tf.errors.InvalidArgumentError):
                 yield name, statistics.median(ratios)

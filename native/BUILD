@@ -3,6 +3,8 @@ package(default_visibility = ["//visibility:public"])
 exports_files([
     "fuzz/exports.lds",
     "fuzz/libraries.txt",
+    "guard/heap.cc",
+    "guard/pattern.cc",
     "health/dispatch.cc",
     "health/scan.cc",
     "hook/nonfinite/bad_buffers.cc",
@@ -16,13 +18,19 @@ filegroup(
     name = "headers",
     srcs = glob(
         ["**/*.h"],
-        exclude = ["fuzz/*"],
+        exclude = [
+            "fuzz/*",
+            "swap/races/*",
+        ],
     ),
 )
 
 filegroup(
     name = "harness",
-    srcs = glob(["fuzz/*.cc"]),
+    srcs = glob([
+        "fuzz/*.cc",
+        "guard/*.cc",
+    ]),
 )
 
 filegroup(
@@ -39,6 +47,7 @@ filegroup(
 filegroup(
     name = "watch",
     srcs = glob([
+        "guard/*.cc",
         "hook/**/*.cc",
         "recorder/*.cc",
     ]) + ["health/dispatch.cc"],
@@ -56,4 +65,10 @@ filegroup(
         "probe/*.cc",
         "swap/*.cc",
     ]),
+)
+
+# Shared by the libraries that are built with TSAN.
+filegroup(
+    name = "races",
+    srcs = glob(["swap/races/*"]),
 )

@@ -10,4 +10,6 @@ RUN python3 -m pip install --no-cache-dir $SRC/tfnative_dbg \
  && python3 -c 'from tfnative_dbg.environment.toolchain import BAZEL; BAZEL.require()'
 
 WORKDIR $SRC/tfnative_dbg
-COPY oss-fuzz/build.sh $SRC/
+# The folder that this file is in. ClusterFuzzLite cannot pass it, so its own is the default.
+ARG FOLDER=.clusterfuzzlite
+RUN test -d "$FOLDER" || FOLDER=oss-fuzz; ln -s "$PWD/$FOLDER/build.sh" "$SRC/build.sh"

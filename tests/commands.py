@@ -151,6 +151,14 @@ def next_line(output):
     return re.search(r"^next: (.*)$", output, re.MULTILINE)[1]
 
 
+def tutorial_steps(page):
+    """Each command of a page, and a pattern for each line that the page says it prints."""
+    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    for session in (session for block in blocks for session in re.split(r"(?m)^\$ ", block)[1:]):
+        command, *lines = session.replace("\\\n", "").splitlines()
+        yield command, [".*".join(map(re.escape, line.split("..."))) for line in lines]
+
+
 def as_printed(line, cwd, typed="", status=0):
     """Pastes a line into a shell. `typed` is for a debugger's prompt. Returns all its output."""
     done = subprocess.run(

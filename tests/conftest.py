@@ -11,6 +11,8 @@ from hypothesis import settings
 # oneDNN is the default only on some CPUs. The tests should not depend on which this is.
 os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1"}
 os.environ.pop("TFNDBG_SOURCE", None)
+# See quick_exit.pth.
+os.environ["_TFNDBG_QUICK_EXIT"] = "1"
 # So that no `next:` line with --source upstream can reach the real repository.
 os.environ["GIT_ALLOW_PROTOCOL"] = "file"
 # A run started with `&` or nohup ignores these, and so would every job that a test starts.

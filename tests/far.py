@@ -3,13 +3,10 @@
 import contextlib
 import ctypes
 import functools
-import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
-from tfnative_dbg.environment import cache, settings
-from tfnative_dbg.environment.compiler import clang_command, standard_library_flags
-from tfnative_dbg.environment.wheel import find_wheel
+import libraries
 
 _SOURCES = Path(__file__).parent / "data/far_device"
 _COUNTERS = ("waits", "kernels", "copies_to_host", "bytes_to_host")
@@ -26,24 +23,7 @@ class State(ctypes.Structure):
 
 @functools.cache
 def library():
-    wheel = find_wheel()
-
-    def build(folder):
-        flags = "-std=c++17 -O1 -DNDEBUG -Wall -Werror -Wno-deprecated-declarations -shared -fPIC"
-        inputs = [*sorted(_SOURCES.glob("*.cc")), *wheel.libraries, *standard_library_flags()]
-        command = [
-            *clang_command(),
-            *flags.split(),
-            "-fuse-ld=lld",
-            "-isystem",
-            wheel.include,
-            *inputs,
-        ]
-        subprocess.run([*command, "-o", folder / "libfar.so"], check=True)
-
-    key = cache.digest(wheel.identity, cache.digest_files(sorted(_SOURCES.iterdir())))
-    entry = settings.cache_dir() / "tests" / f"far-{key}"
-    return cache.ensure(entry, "building the test device", build) / "libfar.so"
+    return libraries.built("libfar.so", sorted(_SOURCES.iterdir()))
 
 
 def environment():

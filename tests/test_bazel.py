@@ -239,6 +239,9 @@ def test_configs_choose_sanitizers(demo):
     query = 'mnemonic("Prepare", //:dbg_kernels)'
     shown = run(BAZEL, "aquery", "--config=asan", "--config=ubsan", query, cwd=ROOT).stdout
     assert "-fsanitize=address" in shown and "-fsanitize=undefined" in shown
+    assert "-fsanitize=thread" in run(BAZEL, "aquery", "--config=tsan", query, cwd=ROOT).stdout
+    both = run(BAZEL, "aquery", "--config=asan", "--config=tsan", query, cwd=ROOT, status=1)
+    assert "cannot be used together" in both.stderr
 
 
 def test_bazelrc_gives_debug_info_to_the_named_files_only(workspace):

@@ -37,7 +37,13 @@ def test_an_abort_inside_free(where, tmp_path):
         _crash("overrun", where)
 
     number, [finding] = crashed(action, tmp_path)
-    assert (number, finding.signal, finding.op) == (signal.SIGABRT, signal.SIGABRT, "Crashing")
+    assert (number, finding.signal) == (signal.SIGABRT, signal.SIGABRT)
+    assert finding.message.startswith("the heap was damaged by earlier code; glibc's message is: ")
+    assert (finding.op, finding.python, finding.next) == (
+        None,
+        None,
+        'watch again with sanitize="guard"',
+    )
     assert _lines(finding)[0] == line_of(CRASHING, "// overrun")
 
 

@@ -171,6 +171,12 @@ def test_a_stock_kernel_and_a_stored_corpus(tmp_path):
     assert file["covered"] > 0.9 * file["lines"] > 50
     assert "segment ids are not increasing" in (out / "coverage.txt").read_text()
 
+    # The guard cannot see that overflow, so it must not call it mended.
+    [kept] = _fuzz("SegmentSum", out, 1, "--dtypes", "float32", "--sanitize=guard", source=None)[
+        "findings"
+    ]
+    assert (kept["severity"], kept["message"]) == ("error", found["message"])
+
     # A finding whose input is now accepted stays, as a note.
     shutil.copy(next((out / "corpus").iterdir()), out / found["saved"]["folder"] / "../input")
     shutil.rmtree(out / "corpus")
@@ -195,7 +201,10 @@ def test_a_stock_kernel_and_a_stored_corpus(tmp_path):
         (["PyFunc"], "other processes, or Python"),
         (["CollectiveReduceV2"], "the network"),
         (["ResourceApplyAdam"], "its input var is a resource"),
-        (["Log", "--debug", "bazel-bin/dbg_kernels"], "a built library cannot be fuzzed"),
+        (["Log", "--debug", DATA], "data is no op library"),
+        (["Log", "--debug", "missing.so"], "missing.so does not exist"),
+        (["Mine", "--debug", FAULTY, "--sanitize", "guard"], "fuzzes a kernel as it is"),
+        (["Cholesky", "--sanitize", "address"], "--source"),
         (["Lgo"], "did you mean Log"),
         (["Nothing", "--debug", FAULTY], "has no CPU kernel of Nothing"),
         (['a"b', "--debug", FAULTY], "is not the name of an op"),

@@ -1,9 +1,19 @@
 import re
-import shlex
 import shutil
 
 import pytest
-from commands import BIN, DATA, ROOT, line_of, refusal, report, run, script, swapped_calls, tfndbg
+from commands import (
+    DATA,
+    ROOT,
+    as_printed,
+    line_of,
+    refusal,
+    report,
+    script,
+    swapped_calls,
+    tfndbg,
+    tutorial_steps,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -79,21 +89,17 @@ def test_says_when_nothing_was_sanitized(tmp_path):
 
 
 def test_an_unknown_sanitizer():
-    assert "use address, undefined, eigen" in refusal("build", "Log", "--sanitize", "thread")
+    assert "use address, undefined, eigen" in refusal("build", "Log", "--sanitize", "memory")
 
 
 def test_tutorial(tmp_path):
     """Runs each command of the page, and looks for each line that the page says it prints."""
     shutil.copytree(ROOT / "examples/custom_op", tmp_path / "examples/custom_op")
-    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    sessions = [session for block in blocks for session in re.split(r"(?m)^\$ ", block)[1:]]
-    assert len(sessions) >= 4
-    for session in sessions:
-        command, *expected = session.replace("\\\n", "").splitlines()
-        path = shlex.quote(str(BIN))
-        printed = run("sh", "-c", f"PATH={path}:$PATH; {command} 2>&1; true", cwd=tmp_path).stdout
-        for line in expected:
-            assert re.search(".*".join(map(re.escape, line.split("..."))), printed), printed
+    steps = [*tutorial_steps("tutorial.md")]
+    assert len(steps) >= 4
+    for command, patterns in steps:
+        printed = as_printed(f"{command}; true", tmp_path)
+        assert all(re.search(pattern, printed) for pattern in patterns), printed
 
 
 _TYPES = st.recursive(

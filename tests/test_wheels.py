@@ -1,5 +1,7 @@
 """The core of the product on each supported wheel, and on the oldest and newest Python."""
 
+from pathlib import Path
+
 import pytest
 from commands import BIN, DATA, ROOT, report, run, stop_cached_bazel
 
@@ -11,6 +13,28 @@ from tfnative_dbg.environment.toolchain import Tool
 _PYTHONS = {"tensorflow-cpu==2.18.1": "3.10", "tensorflow==2.22.0": "3.13"}
 # The wheels leave these open-ended, and TensorFlow 2.22 fails to import with NumPy 2.6.
 _BOUNDS = ("numpy<2.6", "keras<3.17")
+# A test for each thing that a crash, the guard or a rerun needs of the wheel or of Python. Only
+# one of our crashing ops is among them, since each costs a build.
+_WHEEL_DEPENDENT = [
+    # The thread pools' event collector, and the kernels in flight.
+    ("crash_handler", "an_abort_inside_free[pool]"),
+    # The layout of a NodeDef, and who calls shape functions and constructors.
+    ("crash_handler", "a_crash_before_the_kernel_names_the_op"),
+    # The unwinder of the wheel's libgcc.
+    ("crash_handler", "the_callers_of_generated_code[kernel]"),
+    # How CPython sets its signal handlers.
+    ("crash_handler", "a_crash_after_signals_that_were_survived[1]"),
+    ("crash_handler", "the_job_changes_its_handlers[-enable subprocess-1]"),
+    # CPython's frames.
+    ("crash_handler", "a_crash_outside_an_op_blames_no_bystander"),
+    # The reference counts of tensors' buffers, and saved calls.
+    ("crashes", "an_overwritten_input_needs_a_rerun"),
+    # The vtable of the CPU's allocator.
+    ("guard", "too_many_tensors_stay_within_the_mappings_and_are_said"),
+    ("profiler", "a_watch_and_a_profile[watch profile work unprofile unwatch]"),
+    ("profiler", "a_watch_and_a_profile[profile watch work unwatch unprofile]"),
+    ("reruns", "a_rerun_that_raises_is_the_finding"),
+]
 
 
 def _environment_with(wheel):
@@ -25,20 +49,18 @@ def _environment_with(wheel):
 
 @pytest.mark.parametrize("wheel", _PYTHONS)
 def test_crashes_and_reruns(wheel, tmp_path):
-    tests = [ROOT / f"tests/test_{name}.py" for name in ("crashes", "crash_handler", "profiler")]
-    tests.append(f"{ROOT}/tests/test_reruns.py::test_a_rerun_that_raises_is_the_finding")
-    # Those that are left out need further builds, and depend on neither the wheel nor Python.
-    chosen = ["-k", "not replay and not soak and not sanitizer and not script_makes"]
+    tests = [f"{ROOT}/tests/test_{file}.py::test_{name}" for file, name in _WHEEL_DEPENDENT]
     options = ["-p", "no:cacheprovider", "--basetemp", tmp_path / "inner"]
-    run(_environment_with(wheel) / "python", "-m", "pytest", *tests, *chosen, *options)
+    run(_environment_with(wheel) / "python", "-m", "pytest", *tests, *options)
 
 
 @pytest.mark.parametrize("wheel", [None, *_PYTHONS])
-def test_swap_and_watch(wheel, tmp_path):
+def test_swap_watch_and_fuzz(wheel, tmp_path):
     tfndbg = (_environment_with(wheel) if wheel else BIN) / "tfndbg"
     out = tmp_path / "out"
 
     ran = run(tfndbg, "run", "--debug", "Log", "--watch", "full", "--out", out, DATA / "core.py")
+    run(tfndbg, "fuzz", "Log", "--dtypes", "float32", "--runs", 500, "--out", tmp_path / "fuzz")
     if wheel:
         stop_cached_bazel(tfndbg.with_name("python"))
 
@@ -60,3 +82,9 @@ def test_swap_and_watch(wheel, tmp_path):
     assert (finding["op"], finding["kernel"]["file"]) == ("Log", "cwise_op_log.cc")
     assert finding["inputs"][0]["health"]["negative"] == 1
     assert finding["outputs"][0]["health"]["nan"] == 1
+
+    fuzzed = report(tmp_path / "fuzz")
+    assert (fuzzed["outcome"], fuzzed["fuzz"]["inputs"]) == ("ok", 500)
+    assert fuzzed["fuzz"]["accepted"] > 100
+    covered = {Path(each["file"]).name: each["covered"] for each in fuzzed["fuzz"]["coverage"]}
+    assert covered["cwise_ops_common.h"] > 5

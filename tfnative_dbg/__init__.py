@@ -64,6 +64,8 @@ def swap(
         raise Error("swap() was given no kernel", 'dbg.swap("Log")')
     names = [name if isinstance(name, str) else os.path.abspath(name) for name in kernels]
     checks = sanitizers.checked(_listed(sanitize))
+    if sanitizers.GUARD in checks:
+        raise Error("the guard needs no rebuilt kernel", 'dbg.watch(sanitize="guard")')
     flags = Flags(checks, _listed(include), _listed(copts), _listed(linkopts))
     tree = None if source is None else os.fspath(source)
     choice = Choice(names, _listed(dtypes), tree, _listed(printf), flags)
@@ -101,13 +103,18 @@ def watch(
     watch_fn: Callable[[Any, Any], Any] | None = None,
     thread_name_filter: str | None = None,
     rerun: bool = True,
+    sanitize: str | None = None,
+    compare: str | None = None,
 ) -> Run:
     """Starts recording every kernel call. The level is "check", or "full" if that is needed."""
+    from tfnative_dbg.kernels.sanitizers import GUARD
     from tfnative_dbg.watch.options import Options, ops_that_run_for, servers, vlog_levels
     from tfnative_dbg.watch.run import Run
 
     if not (watch_fn is None or callable(watch_fn)):
         raise TypeError("watch_fn is not callable")
+    if sanitize not in (None, GUARD):
+        raise Error(f"a watch has no sanitizer but {GUARD!r}", "give the others to dbg.swap()")
     level = level or ("full" if on_health or hash or stream else "check")
     options = Options(
         level,
@@ -127,6 +134,8 @@ def watch(
         thread_name_filter=thread_name_filter,
         selective=bool(watch_fn or thread_name_filter),
         rerun=rerun,
+        guard=bool(sanitize),
+        compare=compare,
     )
     return Run(None if out is None else Path(out), options, on_health, watch_fn)
 

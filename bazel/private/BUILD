@@ -1,6 +1,6 @@
 load(":fuzzers.bzl", "harness")
 load(":hooks.bzl", "hooks_module")
-load(":runtime.bzl", "kernel_runtime")
+load(":runtime.bzl", "kernel_runtime", "races_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -20,4 +20,9 @@ kernel_runtime(
     name = "runtime",
     srcs = ["//native:runtime"],
     prelude = "//native:swap/prelude.h",
+)
+
+races_library(
+    name = "races",
+    srcs = ["//native:races"],
 )

@@ -28,6 +28,7 @@ DEBUG_INFO = [
 SANITIZERS = {
     "address": ["-fsanitize=address"],
     "eigen": ["-fsanitize=unreachable"],
+    "thread": ["-fsanitize=thread"],
     # The function and vptr checks need type information that the wheel's code lacks.
     "undefined": ["-fsanitize=undefined", "-fno-sanitize=function,vptr"],
 }

@@ -17,7 +17,10 @@ load(
     "source_files",
 )
 
-_LIBRARY_ATTRS = UNIT_ATTRS | {"_sanitize": attr.label(default = "//bazel:sanitize")}
+_LIBRARY_ATTRS = UNIT_ATTRS | {
+    "_races": attr.label(default = "//bazel/private:races", allow_single_file = True),
+    "_sanitize": attr.label(default = "//bazel:sanitize"),
+}
 
 def _library(ctx, name, descriptions, sources = []):
     stem = "{}/{}".format(ctx.label.name, name)
@@ -30,12 +33,17 @@ def _library(ctx, name, descriptions, sources = []):
     prepared, split = [unit.prepared for unit in units], [unit.split for unit in units]
     flags = ["-Wl,--wrap=" + REGISTRAR] + sanitizer_flags(sanitizers)
     flags += ["--unit=" + folder.path for folder in prepared]
+    beside = []
+    if "thread" in sanitizers:
+        objects.append(ctx.file._races)
+        beside.append(ctx.actions.declare_file(stem + ".so.races"))
+        ctx.actions.symlink(output = beside[0], target_file = ctx.file._races)
     library, manifest = link(ctx, stem, objects, flags, prepared + sources)
 
     # Always built: a debugger would prefer a stale package to the fresh .dwo files.
     package = ctx.actions.declare_file(stem + ".so.dwp")
     run_helper(ctx, "package", [package.path] + [file.path for file in split], split, [package])
-    return struct(manifest = manifest, package = package, files = [library, manifest, package])
+    return struct(manifest = manifest, package = package, files = [library, manifest, package] + beside)
 
 def _debug_kernels(ctx):
     ops = ctx.attr.ops + (ctx.attr.ops_from[ListInfo].values if ctx.attr.ops_from else [])

@@ -1,7 +1,7 @@
 """What all rebuilt kernels share: a precompiled header, the swap and the probes."""
 
-load(":actions.bzl", "ACTION_ATTRS", "compile_scan", "compile_together", "run_clang")
-load(":flags.bzl", "KERNEL", "REGISTRAR", "WARNINGS")
+load(":actions.bzl", "ACTION_ATTRS", "compile_scan", "compile_together", "link", "run_clang")
+load(":flags.bzl", "HOOK", "KERNEL", "REGISTRAR", "SANITIZERS", "WARNINGS")
 
 RuntimeInfo = provider("The shared parts of a kernel library.", fields = ["prelude", "objects"])
 
@@ -25,4 +25,16 @@ kernel_runtime = rule(
         "prelude": attr.label(allow_single_file = True),
         "srcs": attr.label_list(allow_files = True),
     },
+)
+
+def _races_library(ctx):
+    # It calls TSAN, but is not instrumented. Its soname lets one copy serve a whole process.
+    sources = [file for file in ctx.files.srcs if file.extension == "cc"]
+    compiled = compile_together(ctx, "races", sources, HOOK + ["-fno-omit-frame-pointer"], ctx.files.srcs)
+    flags = SANITIZERS["thread"] + ["-Wl,-soname,libtfndbg_races.so"]
+    return [DefaultInfo(files = depset(link(ctx, ctx.label.name, [compiled], flags)[:1]))]
+
+races_library = rule(
+    implementation = _races_library,
+    attrs = ACTION_ATTRS | {"srcs": attr.label_list(allow_files = True)},
 )

@@ -26,6 +26,8 @@ def sanitizer_flags(names):
     for name in names:
         if name not in SANITIZERS:
             fail("{} is not a sanitizer; use {}".format(repr(name), ", ".join(SANITIZERS)))
+    if "address" in names and "thread" in names:
+        fail("address and thread cannot be used together; use one at a time")
     return [flag for name in names for flag in SANITIZERS[name]]
 
 def compile_unit(ctx, stem, description, sources, sanitizers, flags):

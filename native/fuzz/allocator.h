@@ -1,5 +1,5 @@
-// Gives each tensor a block of its exact size, so that ASAN sees its bounds. Oversized requests
-// fail as if memory had run out.
+// Gives each tensor a block of its exact size, so that ASAN or the guard sees its bounds. Oversized
+// requests fail as if memory had run out.
 #ifndef TFNDBG_NATIVE_FUZZ_ALLOCATOR_H_
 #define TFNDBG_NATIVE_FUZZ_ALLOCATOR_H_
 
@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "native/fuzz/prebuilt.h"
 #include "native/fuzz/progress.h"
 #include "tensorflow/core/framework/allocator.h"
 
@@ -30,13 +31,16 @@ class BoundedAllocator final : public tensorflow::Allocator {
   std::string Name() override { return "tfndbg_fuzz"; }
   void* AllocateRaw(size_t alignment, size_t bytes) override {
     void* block = nullptr;
-    if (bytes > kBytesForACall || (used_ += bytes) > kBytesForACall ||
-        posix_memalign(&block, std::max(alignment, sizeof block), bytes) != 0) {
+    const bool fits = bytes <= kBytesForACall && (used_ += bytes) <= kBytesForACall;
+    if (fits && IsPrebuilt() && (block = AllocateGuarded(alignment, bytes))) return block;
+    if (!fits || posix_memalign(&block, std::max(alignment, sizeof block), bytes) != 0) {
       progress().allocation_failed = true;
     }
     return block;
   }
-  void DeallocateRaw(void* block) override { free(block); }
+  void DeallocateRaw(void* block) override {
+    if (!IsPrebuilt() || !FreeGuarded(block)) free(block);
+  }
 
  private:
   std::atomic<size_t> used_ = 0;

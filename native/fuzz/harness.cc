@@ -24,6 +24,8 @@ constexpr size_t kPoolSize = 256;
 // A call that allocates more stays out of the corpus, since all its mutations would be slow.
 constexpr size_t kMostBytesInCorpus = 128 << 10;
 constexpr int kNotForCorpus = -1;
+// A shape function costs more than a small kernel. A stored input always gets it.
+constexpr int kInputsPerShapeCall = 8;
 
 Target* target;
 bool input_is_mutated = false;
@@ -78,6 +80,7 @@ void SilenceWarnings() {
 
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   SilenceWarnings();
+  if (IsPrebuilt()) StartPrebuilt();
   target = new Target(HasDriver() ? getenv("_TFNDBG_FUZZ_OP") : tfndbg_fuzzed_op);
   if (HasDriver()) {
     if (const auto dtypes = ChosenDtypes(); target->op() && !dtypes.empty()) {
@@ -124,6 +127,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   hazards.Starting();
   ++shared.heartbeat;
   const absl::Status status = Run(*call, *target->op());
+  if (!counts || shared.inputs % kInputsPerShapeCall == 0) RunShapeFunction(*call);
   ++shared.heartbeat;
   hazards.Survived();
 

@@ -84,7 +84,8 @@ void ServeDriver(int* argc, char*** argv) {
 extern "C" void __ubsan_on_report() {
   if (!HasDriver()) return;
   const absl::string_view input(reinterpret_cast<char*>(progress().input), progress().size);
-  dprintf(STDERR_FILENO, "\ntfndbg input: %s\n", absl::BytesToHexString(input).c_str());
+  dprintf(STDERR_FILENO, "\ntfndbg input: %s %d\n", absl::BytesToHexString(input).c_str(),
+          static_cast<int>(progress().stage));
 }
 
 // ASAN has no other hook for an allocation that it refuses.

@@ -7,6 +7,8 @@
 
 namespace tfndbg::fuzz {
 
+enum class Stage : uint64_t { kKernel, kConstructor, kShapeFunction };
+
 struct Progress {
   // The driver writes these two.
   volatile uint64_t most_inputs = UINT64_MAX;
@@ -16,6 +18,7 @@ struct Progress {
   // Odd during a call.
   volatile uint64_t heartbeat = 0;
   volatile uint64_t allocation_failed = 0;
+  volatile Stage stage = Stage::kKernel;
   // The current input, kept here so that the driver can read it after a crash.
   volatile uint64_t size = 0;
   uint8_t input[1 << 20];

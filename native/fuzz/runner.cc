@@ -7,6 +7,7 @@
 #include "tensorflow/core/common_runtime/threadpool_device.h"
 #include "tensorflow/core/framework/memory_types.h"
 #include "tensorflow/core/framework/resource_mgr.h"
+#include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/public/session_options.h"
 #include "tensorflow/core/public/version.h"
 
@@ -37,6 +38,7 @@ absl::Status Construct(Node& node) {
   tf::OpKernelConstruction construction(
       tf::DeviceType(tf::DEVICE_CPU), &Device(), &BoundedAllocator::Get(), nullptr,
       Device().resource_manager(), properties, inputs, outputs, TF_GRAPH_DEF_VERSION, &status);
+  progress().stage = Stage::kConstructor;
   node.instance.reset(node.kernel->create(&construction));
   if (!status.ok()) node.instance.reset();
   return status;
@@ -64,6 +66,8 @@ absl::Status Compute(tf::OpKernel& kernel, const std::vector<tf::Tensor>& inputs
   params.cancellation_manager = &cancellation;
   params.runner = &run_inline;
   tf::OpKernelContext context(&params);
+  const GuardedCall guarded(context);
+  progress().stage = Stage::kKernel;
   if (tf::AsyncOpKernel* async = kernel.AsAsync()) {
     absl::Notification done;
     async->ComputeAsync(&context, [&] { done.Notify(); });
@@ -71,21 +75,65 @@ absl::Status Compute(tf::OpKernel& kernel, const std::vector<tf::Tensor>& inputs
   } else {
     kernel.Compute(&context);
   }
+  guarded.Check();
   return context.status();
+}
+
+// Returns whether the function asked for the value of an input.
+bool InferShapes(const Node& node, const tf::OpRegistrationData& op,
+                 const std::vector<tf::PartialTensorShape>& shapes,
+                 const std::vector<const tf::Tensor*>& values = {}) {
+  tf::shape_inference::InferenceContext context(TF_GRAPH_DEF_VERSION, node.definition, op.op_def,
+                                                shapes, values, {}, {});
+  if (!context.construction_status().ok() || !context.Run(op.shape_inference_fn).ok()) return false;
+  for (int i = 0; i < context.num_inputs(); ++i) {
+    if (context.requested_input_tensor(i)) return true;
+  }
+  return false;
+}
+
+// False if it asks for an oversized block of memory.
+template <typename Work>
+bool FitsInMemory(Work work) {
+  try {
+    work();
+    return true;
+  } catch (const std::bad_alloc&) {
+  } catch (const std::length_error&) {
+  }
+  return false;
 }
 
 }  // namespace
 
 absl::Status Run(const Call& call, const tf::OpDef& op) {
   Node& node = *call.node;
-  try {
-    if (!node.instance || op.is_stateful()) TF_RETURN_IF_ERROR(Construct(node));
-    return Compute(*node.instance, call.inputs);
-  } catch (const std::bad_alloc&) {
-  } catch (const std::length_error&) {
-  }
+  absl::Status status;
+  const auto run = [&] {
+    if (!node.instance || op.is_stateful()) status = Construct(node);
+    if (status.ok()) status = Compute(*node.instance, call.inputs);
+  };
+  if (FitsInMemory(run)) return status;
   node.instance.reset();
   return absl::ResourceExhaustedError("an oversized allocation");
+}
+
+void RunShapeFunction(const Call& call) {
+  const tf::OpRegistrationData* op = tf::OpRegistry::Global()->LookUp(call.node->definition.op());
+  if (!op || !op->shape_inference_fn) return;
+  std::vector<tf::PartialTensorShape> known, sizeless, rankless(call.inputs.size());
+  std::vector<const tf::Tensor*> values;
+  for (const tf::Tensor& input : call.inputs) {
+    known.push_back(input.shape());
+    sizeless.emplace_back(std::vector<int64_t>(input.dims(), -1));
+    values.push_back(&input);
+  }
+  progress().stage = Stage::kShapeFunction;
+  FitsInMemory([&] {
+    if (InferShapes(*call.node, *op, known)) InferShapes(*call.node, *op, known, values);
+    InferShapes(*call.node, *op, sizeless);
+    InferShapes(*call.node, *op, rankless);
+  });
 }
 
 }  // namespace tfndbg::fuzz

@@ -8,6 +8,8 @@ namespace tfndbg::fuzz {
 
 // RESOURCE_EXHAUSTED stands for every kind of oversized allocation.
 absl::Status Run(const Call& call, const tf::OpDef& op);
+// As tracing would: with the inputs' values, with only their ranks, and with nothing known.
+void RunShapeFunction(const Call& call);
 
 }  // namespace tfndbg::fuzz
 

@@ -60,13 +60,19 @@ bool CanMake(tf::DataType type) { return type == tf::DT_STRING || tf::DataTypeCa
 
 Target::Target(const std::string& name) {
   if (!tf::OpRegistry::Global()->LookUpOpDef(name, &op_).ok()) op_ = nullptr;
-  ForEachOffer([&](const std::string& bytes, const CreateKernel& create) {
-    tf::KernelDef kernel;
-    if (kernel.ParseFromString(bytes) && kernel.op() == name && HasUsableTypes(kernel) &&
+  const auto add = [&](const tf::KernelDef& kernel, const CreateKernel& create) {
+    if (kernel.op() == name && HasUsableTypes(kernel) &&
         (kernel.device_type() == tf::DEVICE_CPU || kernel.device_type() == tf::DEVICE_DEFAULT)) {
       kernels_.push_back({kernel, create});
     }
+  };
+  ForEachOffer([&](const std::string& bytes, const CreateKernel& create) {
+    if (tf::KernelDef kernel; kernel.ParseFromString(bytes)) add(kernel, create);
   });
+  if (IsPrebuilt()) {
+    const tf::KernelList registered = tf::GetRegisteredKernelsForOp(name);
+    for (const tf::KernelDef& kernel : registered.kernel()) add(kernel, CreateRegisteredKernel);
+  }
   absl::c_stable_partition(
       kernels_, [](const Kernel& each) { return each.definition.device_type() == tf::DEVICE_CPU; });
 }

@@ -1,4 +1,4 @@
-// The op under test: its definition, the rebuilt kernels, and calls of them.
+// The op under test: its definition, its kernels, and calls of them.
 #ifndef TFNDBG_NATIVE_FUZZ_TARGET_H_
 #define TFNDBG_NATIVE_FUZZ_TARGET_H_
 
@@ -20,7 +20,7 @@ struct Kernel {
   CreateKernel create;
 };
 
-// A NodeDef that TensorFlow would accept, and that one of the rebuilt kernels serves.
+// A NodeDef that TensorFlow would accept, and that one of the target's kernels serves.
 struct Node {
   tf::NodeDef definition;
   std::string bytes;
@@ -49,7 +49,7 @@ class Target {
   // Narrows the kernels to `dtypes`. None is left if the op takes none of them.
   void KeepOnly(const std::vector<int>& dtypes);
 
-  // Null if the definition is invalid, or matches none of the rebuilt kernels.
+  // Null if the definition is invalid, or matches none of the kernels.
   std::shared_ptr<Node> NodeFor(const tf::NodeDef& definition);
 
   // A corpus entry is an AttrValue.ListValue: the NodeDef in `s`, and the inputs in `tensor`.

@@ -34,6 +34,9 @@ struct WatchOptions {
   bool stop_on_nan = false;
   // Shell patterns of nodes and ops whose inputs are always copied before they run.
   std::vector<std::string> keep_inputs;
+  // See guarded_tensors.h. The nodes and ops that match `allow` may leave outputs unwritten.
+  bool guard = false;
+  std::vector<std::string> allow;
   // What to print if the process crashes, when no launcher is there to report.
   std::string crash_notice;
 
@@ -64,7 +67,8 @@ struct Line {
 // changed, if the wheel is not laid out as its headers say.
 std::vector<std::string> HookDevices();
 
-// Returns the watch's handle. Throws std::system_error if its files cannot be made.
+// Returns the watch's handle. Throws std::system_error if its files cannot be made, and
+// std::runtime_error if this wheel's tensors cannot be guarded.
 int StartWatch(WatchOptions options);
 void StopWatch(int handle);
 // Waits for the checks that are enqueued on devices, and records what they found.

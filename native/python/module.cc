@@ -57,6 +57,8 @@ WatchOptions ToWatchOptions(const py::object& options) {
   read("logs_are_news", watch.logs_are_news);
   read("stop_on_nan", watch.stop_on_nan);
   read("keep_inputs", watch.keep_inputs);
+  read("guard", watch.guard);
+  read("allow", watch.allow);
   read("crash_notice", watch.crash_notice);
   read("stream_folder", watch.stream_folder);
   read("stream_values", watch.stream_values);

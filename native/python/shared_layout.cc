@@ -25,6 +25,7 @@ std::map<std::string, FieldExtents> SharedStructs() {
                                 FIELD(unlisted_unread_calls),
                                 FIELD(lost_flows),
                                 FIELD(unsettled_calls),
+                                FIELD(unguarded_tensors),
                                 FIELD(spare)};
   }
   {

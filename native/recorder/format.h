@@ -51,7 +51,8 @@ struct JournalHeader {
   uint64_t unlisted_unread_calls;  // of those, the calls with an output that could not be read
   uint64_t lost_flows;             // bad values that left their call, and found no room
   uint64_t unsettled_calls;        // eager ops on a device whose checks have not come back
-  uint64_t spare[25];
+  uint64_t unguarded_tensors;      // those that the guard could not take
+  uint64_t spare[24];
 };
 
 // events.bin: this header, a BlockEntry for each block, then the blocks.

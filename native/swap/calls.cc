@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "native/abi/kernel_code.h"
+#include "native/swap/checked_calls.h"
 
 // A debugger stops here to learn where to put the breakpoint for an op.
 extern "C" void tfndbg_found_compute(const char* op, void* compute) {}
@@ -34,11 +35,15 @@ void* Count(const tf::OpKernel* kernel) {
 }
 
 void CountedCompute(tf::OpKernel* kernel, tf::OpKernelContext* context) {
-  reinterpret_cast<decltype(&CountedCompute)>(Count(kernel))(kernel, context);
+  const auto compute = reinterpret_cast<ComputeFunction>(Count(kernel));
+  if (tfndbg_tsan_compute) return tfndbg_tsan_compute(compute, kernel, context);
+  compute(kernel, context);
 }
 
 void CountedComputeAsync(tf::AsyncOpKernel* kernel, tf::OpKernelContext* context, Done done) {
-  reinterpret_cast<decltype(&CountedComputeAsync)>(Count(kernel))(kernel, context, std::move(done));
+  const auto compute = reinterpret_cast<ComputeAsyncFunction>(Count(kernel));
+  if (!tfndbg_tsan_compute_async) return compute(kernel, context, std::move(done));
+  tfndbg_tsan_compute_async(compute, kernel, context, std::move(done));
 }
 
 bool RunsOurCode(tf::OpKernel& kernel) {

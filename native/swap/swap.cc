@@ -6,6 +6,7 @@
 
 #include "native/abi/vtable.h"
 #include "native/swap/calls.h"
+#include "native/swap/checked_calls.h"
 #include "tensorflow/core/framework/kernel_def.pb.h"
 
 namespace tfndbg {
@@ -48,7 +49,8 @@ struct Redirect final : Factory {
     Offer& offer = *library.redirected.at(this);
     // A constructor may make other kernels.
     lock.unlock();
-    tf::OpKernel* kernel = offer.create(construction);
+    tf::OpKernel* kernel = tfndbg_tsan_construct ? tfndbg_tsan_construct(offer.create, construction)
+                                                 : offer.create(construction);
     lock.lock();
     if (kernel && CountCallsOf(*kernel)) ++offer.made;
     return kernel;

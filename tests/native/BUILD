@@ -13,6 +13,15 @@ native_test(
 )
 
 native_test(
+    name = "heap",
+    srcs = [
+        "//native:guard/heap.cc",
+        "//native:guard/pattern.cc",
+    ],
+    tsan = True,
+)
+
+native_test(
     name = "journal",
     srcs = ["//native:recorder"],
     tsan = True,
@@ -26,6 +35,11 @@ native_test(
 native_test(
     name = "op_table",
     srcs = ["//native:hook/watch/op_table.cc"],
+)
+
+native_test(
+    name = "pattern",
+    srcs = ["//native:guard/pattern.cc"],
 )
 
 native_test(

@@ -43,8 +43,11 @@ def read_manifest(path: Path) -> Manifest:
     try:
         manifest: Manifest = json.loads(path.with_name(f"{path.name}.json").read_bytes())
     except FileNotFoundError:
-        problem = f"has no {path.name}.json beside it" if path.exists() else "does not exist"
-        raise Error(f"{path} {problem}", "name an op, or what `bazel build` has made") from None
+        problem, remedy = "does not exist", "name an op, or what `bazel build` has made"
+        if path.exists():
+            problem = f"has no {path.name}.json beside it"
+            remedy += "; to check any other op library as it is, add --sanitize guard"
+        raise Error(f"{path} {problem}", remedy) from None
     return manifest
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from tfnative_dbg.builder import tsan_wrappers
 from tfnative_dbg.builder.manifest import Manifest, PreparedUnit
 from tfnative_dbg.builder.stamp import hooks_interface, stamp
 from tfnative_dbg.environment import compiler
@@ -61,7 +62,11 @@ def units_among(arguments: Sequence[str]) -> tuple[list[PreparedUnit], list[str]
 
 def main(library: str, *arguments: str) -> None:
     units, words = units_among(arguments)
-    link(library, ["-shared", "-shared-libsan", *words])
+    wraps: list[str] = []
+    thunks = ""
+    if any("thread" in unit["sanitize"] for unit in units):
+        wraps, thunks = tsan_wrappers.wrap([word for word in words if word.endswith(".o")])
+    link(library, ["-shared", "-shared-libsan", *words, *wraps], thunks)
     # The library exports only our entry points, so any functor here is imported from the wheel.
     symbols = _dynamic_symbols(library)
     functors = (_FUNCTOR.search(symbol.partition("(")[0]) for symbol in symbols)

@@ -16,7 +16,7 @@ _GENERATORS = (
         for name in ("fuzzer", "generate", "link", "prepare", "repository", "stubs")
     ),
     *("catalog/headers.py", "catalog/selection.py", "probes/*.py", "sources/dtypes.py"),
-    *("builder/redirect/*.py", "catalog/stock.py"),
+    *("builder/redirect/*.py", "builder/tsan_wrappers.py", "catalog/stock.py"),
 )
 
 

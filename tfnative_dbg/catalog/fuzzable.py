@@ -1,11 +1,13 @@
 """Which ops are unsafe to fuzz, and which the harness cannot call."""
 
 import re
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from tfnative_dbg.catalog.headers import code_of
+from tfnative_dbg.environment import compiler
 from tfnative_dbg.errors import Error
 
 _OP_NAME = re.compile(r"[A-Za-z_][\w>]{0,200}", re.ASCII)
@@ -20,7 +22,7 @@ _ARGUMENT = re.compile(
 )
 _CODE = re.compile(
     r"(?<![\w.>])(?:f?open|freopen|creat|unlink|mkdir|socket|connect|system|popen|fork|execl?[vpe]*"
-    r"|kill|dlopen)(?=\s*\()|\b(?:[io]?fstream|filesystem|New\w+File|(?:Read|Write)\w*File\w*"
+    r"|kill|dlopen)(?=\s*\()|\b(?:(?:basic_)?[io]?fstream|filesystem|New\w+File|(?:Read|Write)\w*File\w*"
     r"|Delete(?:File|Dir|Recursively)|RenameFile|CreateDir|GetMatchingPaths|SubProcess|grpc)\b"
 )
 _HANDLES = {20: "a resource", 21: "a variant"}
@@ -38,12 +40,26 @@ def check_effects(op: str, sources: Iterable[Path], remedy: str = _OVERRIDE) -> 
         if re.search(pattern, op):
             raise Error(f"{op} is not fuzzed, since by its name it touches {touched}", remedy)
     for source in sources:
-        if found := _CODE.search(code_of(source.read_text("utf-8", "replace"))):
-            raise Error(
-                f"{op} is not fuzzed, since {source.name} uses {found[0]}, which touches files, "
-                "the network or other processes",
-                remedy,
-            )
+        _check_code(op, source, code_of(source.read_text("utf-8", "replace")), remedy)
+
+
+def _check_code(op: str, file: Path, code: str, remedy: str) -> None:
+    if found := _CODE.search(code):
+        raise Error(
+            f"{op} is not fuzzed, since {file.name} uses {found[0]}, which touches files, "
+            "the network or other processes",
+            remedy,
+        )
+
+
+def check_library(op: str, library: Path) -> None:
+    """Goes by the functions that it imports, as `check_effects` goes by a source's calls."""
+    command = [compiler.llvm_tool("llvm-nm"), "--dynamic", "--undefined-only", "--demangle", "-j"]
+    listed = subprocess.run([*command, library], capture_output=True, errors="replace")
+    if listed.returncode != 0:
+        raise Error(f"{library} is not a shared library", "name one for tf.load_op_library")
+    names = (line.partition("@")[0].removesuffix("64") for line in listed.stdout.splitlines())
+    _check_code(op, library, "()\n".join([*names, ""]), _OVERRIDE)
 
 
 def check_arguments(op: Any) -> None:
@@ -74,5 +90,5 @@ def check_makeable(op: Any) -> None:
     if reason := next(iter(_unsupported_arguments(op)), None):
         raise Error(
             f"{op.name} cannot be fuzzed: {reason}, and the harness makes only plain tensors",
-            f"tfndbg run --debug {op.name} --sanitize address SCRIPT",
+            "tfndbg run --sanitize guard SCRIPT",
         )

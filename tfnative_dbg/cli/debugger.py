@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--break-node", metavar="PATTERN", help="stop before the nodes that match")
     parser.add_argument("--break-nan", action="store_true", help="stop where a bad value is born")
+    add_repeatable(parser, "--allow", "OP|NODE", "under the guard, it may leave outputs unwritten")
     add_repeatable(parser, "--ex", "COMMAND", "a command to run at the first stop")
     parser.add_argument("--batch", action="store_true", help="quit after the commands")
     text = "start nothing, and write this as a VS Code configuration"
@@ -52,8 +53,11 @@ def _replay(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Ch
     from tfnative_dbg.replay.next_step import CRASHES
 
     replay = choose(arguments.replay)
+    if replay.finding["kind"] == "diff":
+        plain = shlex.join(["tfndbg", "replay", str(arguments.replay)])
+        raise Error("a difference has no one kernel to stop in", plain)
     os.environ.update(replay.variables)
-    asked = choice(arguments)
+    asked = replay.checked(choice(arguments))
     # Sanitizers alone do not insist on a rebuild here, so that gdb starts without any source.
     can_build = asked.can_rebuild(replay.ran_as) or replay.recorded_flags
     kernels = replay.kernels(asked, [arguments.command, "--replay"]) if can_build else asked
@@ -76,7 +80,7 @@ def _replay(arguments: argparse.Namespace, stops: list[str]) -> tuple[Target, Ch
             arguments.break_node = replayed_node(replay.ran_as)
     arguments.keep_optimizers = True
     arguments.ex = ["tf op", *arguments.ex]
-    return Target(replay.command), kernels
+    return Target(replay.command(kernels)), kernels
 
 
 def _with_ops(kernels: Choice, ops: list[str]) -> Choice:
@@ -147,7 +151,9 @@ def main(arguments: argparse.Namespace) -> int:
     target, kernels = _target(arguments, stops)
     ops = [stop for stop in stops if ":" not in stop]
     kernels = _with_ops(kernels, ops)
-    plan = make_plan(kernels, arguments.keep_optimizers, WATCH)
+    plan = make_plan(
+        kernels, arguments.keep_optimizers, dataclasses.replace(WATCH, allow=arguments.allow)
+    )
     breaks = []
     if arguments.break_node:
         breaks.append(f"break-node {arguments.break_node}")

@@ -1,4 +1,4 @@
-"""Fuzz an op's kernels under ASAN and UBSAN. Exits with 1 if anything is found."""
+"""Fuzz an op's kernels under ASAN and UBSAN, or the guard. Exits with 1 if anything is found."""
 
 import argparse
 import os
@@ -45,10 +45,11 @@ def main(arguments: argparse.Namespace) -> int:
 
     if arguments.jobs > (cores := len(os.sched_getaffinity(0))):
         raise Error(f"--jobs {arguments.jobs} is more than the cores here", f"use --jobs {cores}")
-    kernels = choice(arguments)
+    kernels = choice(arguments).with_op_library()
     op = plan.op_of(arguments.op, kernels)
     if not arguments.allow_effects:
         fuzzable.check_effects(op, [])
+    kernels = plan.with_guard_if_needed(op, kernels)
     # oneDNN is on only if one of its own ops is fuzzed, both here and in a finding's script.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(op.startswith("_Mkl")))
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

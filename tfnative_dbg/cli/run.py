@@ -9,6 +9,7 @@ from tfnative_dbg.kernels.arguments import add_kernels, add_list, add_repeatable
 from tfnative_dbg.launch.parent import make_plan
 from tfnative_dbg.launch.recorded import run_recorded
 from tfnative_dbg.recording import metadata
+from tfnative_dbg.recording.names import OPTIMIZERS
 from tfnative_dbg.recording.runs import RUNS
 from tfnative_dbg.watch.options import (
     DEFAULT_MB,
@@ -62,6 +63,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     nans.add_argument(
         "--no-rerun", action="store_true", help="hold no compiled or device step, and rerun none"
     )
+    parser.add_argument_group("wrong results").add_argument(
+        "--compare", choices=OPTIMIZERS, help="find the op whose result depends on this optimiser"
+    )
     failures = parser.add_argument_group("crashes and hangs")
     add_repeatable(failures, "--keep-inputs", "NODE", "copy its inputs before it overwrites them")
     failures.add_argument(
@@ -103,6 +107,7 @@ def _options(arguments: argparse.Namespace) -> Options:
         watch_fn=arguments.watch_fn,
         selective=bool(arguments.watch_fn or arguments.thread_name_filter),
         rerun=not arguments.no_rerun,
+        compare=arguments.compare,
     )
 
 

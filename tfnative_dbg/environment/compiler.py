@@ -30,7 +30,7 @@ def standard_library_flags() -> list[str]:
 
 def llvm_tool(name: str) -> str:
     clang = CLANG.require()
-    for folder in (clang.parent, clang.resolve().parent, None):
+    for folder in (clang.resolve().parent, clang.parent, None):
         if found := shutil.which(name, path=folder):
             return found
     raise Error(
@@ -40,7 +40,7 @@ def llvm_tool(name: str) -> str:
 
 
 def sanitizer_runtime(name: str) -> Path:
-    """The shared runtime: asan, or ubsan_standalone."""
+    """The shared runtime: asan, tsan or ubsan_standalone."""
     for file in (f"libclang_rt.{name}-x86_64.so", f"libclang_rt.{name}.so"):
         command = [*clang_command(), f"-print-file-name={file}"]
         found = Path(os.fsdecode(subprocess.run(command, stdout=subprocess.PIPE).stdout.strip()))

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from tfnative_dbg.environment import settings, user_code
 from tfnative_dbg.recording.folder import Folder
@@ -13,6 +13,7 @@ from tfnative_dbg.recording.metadata import Metadata
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.process import ProcessRecording
 
+GUARD_FLAG = "--sanitize=guard"
 _KERNEL_FLAG = re.compile(r"--(debug|source|dtypes|printf|sanitize|include|copt|linkopt)=")
 _WHEEL_LIBRARY = re.compile(r"libtensorflow|(lib)?_pywrap")
 # The options of a watch that `tfndbg run` spells the same, and their defaults. Streaming is left
@@ -26,6 +27,7 @@ _WATCH_OPTIONS: dict[str, object] = {
     "keep_inputs": [],
     "stop_on_nan": False,
     "hash": False,
+    "compare": None,
     "forward_logs": False,
     "watch_fn": None,
     "thread_name_filter": None,
@@ -55,6 +57,10 @@ def run_flags(metadata: Metadata) -> list[str]:
     return only_kernel_flags(metadata.get("kernel_flags", sanitize))
 
 
+def without_sanitizers(flags: Sequence[str]) -> list[str]:
+    return [flag for flag in flags if not flag.startswith("--sanitize=")]
+
+
 def source_flags(flags: Sequence[str]) -> list[str]:
     """What to add to `flags` so that they have TensorFlow's source."""
     known = os.environ.get(settings.SOURCE) or any(flag.startswith("--source") for flag in flags)
@@ -70,6 +76,12 @@ def rebuilding_flags(part: ProcessRecording, node: Node, metadata: Metadata) -> 
             if any(flag.startswith("--debug=") for flag in flags):
                 return flags
     return []
+
+
+def library_flags(node: Node) -> list[str]:
+    """The flags with which a replay loads a custom op's library as it is. Empty for other ops."""
+    is_custom = not (is_in_wheel(node) or node.file) and "CPU:" in node.device
+    return [f"--debug={node.library}", GUARD_FLAG] if is_custom else []
 
 
 def _watch_flags(metadata: Metadata) -> Iterator[str]:
@@ -105,9 +117,25 @@ def command_for(metadata: Metadata, command: str, *words: str) -> str | None:
         flags.append("--keep-optimizers")
     if command == "run":
         flags += _watch_flags(metadata)
+    elif GUARD_FLAG in flags:
+        flags += (f"--allow={each}" for each in metadata.get("allow", ()))
     line = shlex.join(["tfndbg", command, *flags, *words, *metadata["command"][1:]])
     folder = metadata.get("cwd", os.curdir)
     return line if _is_here(folder) else f"cd {shlex.quote(folder)} && {line}"
+
+
+def under_guard(metadata: Metadata) -> str:
+    """Runs the recorded script again, with the guard in place of its sanitizers."""
+    changed: Metadata = {"kernel_flags": [*without_sanitizers(run_flags(metadata)), GUARD_FLAG]}
+    if metadata.get("level") == "off":
+        changed["level"] = "check"
+    return command_for(metadata | changed, "run") or 'watch again with sanitize="guard"'
+
+
+def replayed_script(metadata: Metadata) -> Path | None:
+    """The script that `tfndbg replay` wrote, if this is the recording of a replay."""
+    script = Path(metadata.get("cwd", ""), metadata.get("command", [""])[-1])
+    return script if script.parts[-2:] == ("replay", "replay.py") else None
 
 
 def find_node(

@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import signal
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 
-from tfnative_dbg.findings import doubts, fuzz
+from tfnative_dbg.findings import advice, compared, doubts, fuzz
 from tfnative_dbg.findings.nonfinite import bad_values
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
@@ -77,6 +79,8 @@ def _of_fuzzer(folder: Folder) -> Iterator[str]:
     # The folder of a single finding never has figures, so that is no sign of a killed run.
     if "inputs" not in figures and not (folder.path / fuzz.FINDING).exists():
         yield "what the fuzzer had yet to try: it is still running, or was killed"
+    if figures.get("guard"):
+        yield "coverage, and what only ASAN and UBSAN see: the kernel ran as it is, under the guard"
     if figures.get("accepted") == 0:
         yield "what lies behind the kernel's checks: it accepted no input; --seed-from may help"
     if untimed := figures.get("untimed"):
@@ -90,6 +94,17 @@ def _of_stream(part: ProcessRecording) -> Iterator[str]:
         yield f"what {part.name} did after it was last heard: its stream has not reached its end"
 
 
+def _without_guard(folder: Folder) -> Iterator[str]:
+    crashes = (part.crashes[-1][0] for part in folder.parts if part.crashes)
+    if any(each["signal"] == signal.SIGSEGV for each in crashes):
+        yield "earlier overruns, which can make other code crash: --sanitize guard finds them"
+    for part in folder.parts if "address" in folder.metadata.get("sanitize", []) else ():
+        rebuilt = {each["op"] for each in part.process.get("swapped", [])}
+        nodes = (node for node in part.nodes.values() if node.ran_as not in rebuilt)
+        if names := some_of(PurePath(n.library).name for n in nodes if advice.library_flags(n)):
+            yield f"the accesses of {names}, which ASAN cannot see: use --sanitize guard"
+
+
 def _of_watch(folder: Folder) -> list[str]:
     if "core" in folder.metadata:
         return ["everything before the core was written, since the job was not watched"]
@@ -101,9 +116,11 @@ def _of_watch(folder: Folder) -> list[str]:
         spots.append("everything: no process of the run imported TensorFlow")
     elif level != "off" and not any(part.nodes for part in folder.parts):
         spots.append("everything: no kernel ran while the watch was on")
-    sanitized = {name for part in folder.parts for name in part.process.get("sanitized", [])}
-    if unused := some_of(set(folder.metadata.get("sanitize", [])) - sanitized):
-        spots.append(f"what --sanitize {unused} finds: no kernel was rebuilt with it")
+    if not folder.metadata.get("guard"):
+        spots += _without_guard(folder)
+    elif allowed := some_of(folder.metadata.get("allow", ())):
+        spots.append(f"unwritten outputs of the ops and nodes on the allow-list: {allowed}")
+    spots += (gap for part in folder.parts for gap in part.process.get("unchecked_races", []))
     if "ended" not in folder.metadata:
         spots.append("how the run ended: it is still running, or was killed")
     for part in folder.parts if level != "off" else ():
@@ -122,6 +139,7 @@ def find(folder: Folder) -> list[str]:
     spots: list[str] = []
     with folder.reading("what was not inspected"):
         spots += _of_fuzzer(folder) if "fuzz" in folder.metadata else _of_watch(folder)
+        spots += compared.not_compared(folder)
         spots += filter(None, (doubt.not_inspected for doubt in doubts.find(folder)))
     spots += (f"what is damaged: {problem}" for problem in folder.damage)
     return list(dict.fromkeys(spots))

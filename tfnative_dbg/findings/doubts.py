@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfnative_dbg.environment.processes import is_alive
-from tfnative_dbg.findings import fuzz
+from tfnative_dbg.findings import compared, fuzz
 from tfnative_dbg.findings.nonfinite import allowed
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
@@ -90,6 +90,12 @@ def _of_ending(folder: Folder) -> Iterator[Doubt]:
 def _of_reading(part: ProcessRecording) -> Iterator[Doubt]:
     if any(note.startswith(_WATCH_FAILED) for note in part.notes):
         yield Doubt("the watch failed")
+    if count := part.journal.count("unguarded_tensors"):
+        yield Doubt(
+            "some tensors were not guarded",
+            f"the bounds and contents of {count} tensors: too many were alive for "
+            "vm.max_map_count, or they came from another allocator than the CPU's usual one",
+        )
     for node in part.nodes.values():
         yield from map(Doubt, _unreadable(node))
 
@@ -134,5 +140,10 @@ def find(folder: Folder) -> Iterator[Doubt]:
         if where := allowed.where_nan_spread(part, folder.metadata):
             reason = f"a NaN that the allow-list let pass {where}"
             yield Doubt(reason, f"everything that follows from an allowed NaN, which {where}")
-    if why := _why_no_kernel(folder):
+    if why := _why_no_kernel(folder) or compared.doubt(folder):
         yield Doubt(why)
+    asked = set(folder.metadata.get("sanitize", [])) - {"guard"}
+    sanitized = {name for part in folder.parts for name in part.process.get("sanitized", [])}
+    if unused := ", ".join(sorted(asked - sanitized)):
+        reason = f"no kernel was rebuilt with --sanitize {unused}"
+        yield Doubt(reason, f"what --sanitize {unused} finds: no kernel was rebuilt with it")

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from tfnative_dbg.errors import Error
-from tfnative_dbg.findings.advice import only_kernel_flags
+from tfnative_dbg.findings.advice import GUARD_FLAG, only_kernel_flags
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.model import Evidence, Finding, FuzzDetails, Kind
 from tfnative_dbg.recording.folder import Folder
@@ -36,7 +36,8 @@ def kernel_flags(folder: Path) -> list[str]:
     """The flags that build a finding's kernel, with the sanitizers if it takes them to fail."""
     details = details_of(stored(folder))
     flags = only_kernel_flags(details["kernels"])
-    return [*flags, "--sanitize=address,undefined"] if details["failure"] == "sanitizer" else flags
+    is_rebuilt = details["failure"] == "sanitizer" and GUARD_FLAG not in flags
+    return [*flags, "--sanitize=address,undefined"] if is_rebuilt else flags
 
 
 def _next_step(folder: Path, details: FuzzDetails) -> str:

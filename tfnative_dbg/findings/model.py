@@ -189,12 +189,32 @@ class Rerun(TypedDict):
     only_compiled: bool
 
 
-class SanitizerReport(TypedDict):
+class Difference(TypedDict):
+    """How far apart the finding's two `outputs` are, where they are furthest."""
+
+    # "values", or the figure of their health that was compared, such as "mean".
+    of: str
+    values: list[float | int | str]
+    absolute: float | None
+    relative: float | None
+    # Known only if the values themselves were compared. `count` is how many differ too much.
+    index: list[int] | None
+    count: int | None
+
+
+class _SanitizerReport(TypedDict):
     error: str
     facts: list[str]
     frames: list[StackFrame]
-    log: str
+    # The file in the recording that has the raw report. The guard writes none.
+    log: str | None
     text: str
+
+
+class SanitizerReport(_SanitizerReport, total=False):
+    # From the guard: which tensor, and how many bytes outside it.
+    tensor: str | None
+    distance: int | None
 
 
 class FuzzDetails(TypedDict, total=False):
@@ -232,6 +252,9 @@ class Evidence(TypedDict, total=False):
     error: str | None
     memory: Memory | None
     sanitizer: SanitizerReport | None
+    difference: Difference | None
+    # The stand-alone script that shows a difference, as a path in the recording.
+    script: str | None
     iteration: int | None
     gradient_of: str | None
     requested: str | None

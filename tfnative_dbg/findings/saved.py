@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import PurePath
 
 from tfnative_dbg.findings import advice
 from tfnative_dbg.findings.model import Evidence, MissingInput, SavedCall, Tensor
@@ -80,14 +81,23 @@ def next_step(
     # Of the kernels that only forward a buffer, those that can fail are calls, conds and loops.
     calls_functions = node.is_xla or node.passes
     has_code = node.file or advice.is_in_wheel(node) or advice.rebuilding_flags(*known, metadata)
-    if calls_functions or not (has_code and can_run_alone(node.ran_as)):
+    library = [] if has_code or not metadata.get("guard") else advice.library_flags(node)
+    if calls_functions or not ((has_code or library) and can_run_alone(node.ran_as)):
         return None
     if saved["missing"]:
         return how_to_save(found, metadata)
+    if library and (script := advice.replayed_script(metadata)):
+        return (
+            f"send {script} to the maker of {PurePath(node.library).name}; if you have its source, "
+            "`--debug FILE.cc --sanitize address` gives the line"
+        )
     # A recording stands for its first finding, which the crash of its only process is.
     recording = part.folder.parent
     is_first = (found.get("signal") or found.get("sanitizer")) and len(
         [*recording.glob("process-*")]
     ) == 1
     call = recording if is_first else recording / saved["folder"]
+    if library:
+        # A debugger has no line to show.
+        return shlex.join(["tfndbg", "replay", str(call), *library])
     return shlex.join(["tfndbg", *command.split(), str(call), *replay_flags(*known, metadata)])

@@ -29,7 +29,10 @@ class Limits:
 
 
 class Campaign:
-    def __init__(self, servers: Sequence[Server], store: Store, triage: Triage, limits: Limits):
+    def __init__(
+        self, servers: Sequence[Server], store: Store, triage: Triage, limits: Limits, guard: bool
+    ) -> None:
+        self._guard = guard
         self._servers, self._store, self._triage, self._limits = servers, store, triage, limits
         self._seeds = itertools.count(limits.seed)
         self._stopping = False
@@ -67,6 +70,7 @@ class Campaign:
             "edges": self._edges,
             "seconds": round(time.monotonic() - self._start, 2),
             "seed": self._limits.seed,
+            "guard": self._guard,
         }
 
     def _show(self, live: bool) -> None:

@@ -12,7 +12,7 @@ _NOT_THE_KERNEL = "/native/(swap|probe)/|bazel-out/"
 _LINE = re.compile(r"^DA:\d+,(\d+)", re.MULTILINE)
 
 
-def _llvm(tool: str, *arguments: object) -> bytes:
+def llvm(tool: str, *arguments: object) -> bytes:
     command = [compiler.llvm_tool(tool), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, check=True).stdout
 
@@ -20,11 +20,11 @@ def _llvm(tool: str, *arguments: object) -> bytes:
 def measure(program: Path, profiles: Sequence[Path], out: Path) -> list[FileCoverage]:
     """Also writes coverage.lcov, and coverage.txt with each line's count."""
     merged = profiles[0].with_name("merged.profdata")
-    _llvm("llvm-profdata", "merge", "--failure-mode=all", "-o", merged, *profiles)
+    llvm("llvm-profdata", "merge", "--failure-mode=all", "-o", merged, *profiles)
     common = (program, f"--instr-profile={merged}", f"--ignore-filename-regex={_NOT_THE_KERNEL}")
-    lcov = _llvm("llvm-cov", "export", "--format=lcov", "--skip-functions", *common)
+    lcov = llvm("llvm-cov", "export", "--format=lcov", "--skip-functions", *common)
     (out / "coverage.lcov").write_bytes(lcov)
-    shown = _llvm("llvm-cov", "show", "--show-instantiations=false", "--use-color=0", *common)
+    shown = llvm("llvm-cov", "show", "--show-instantiations=false", "--use-color=0", *common)
     (out / "coverage.txt").write_bytes(shown)
     files: list[FileCoverage] = []
     for record in ("\n" + lcov.decode(errors="replace")).split("\nSF:")[1:]:

@@ -11,6 +11,7 @@ from tfnative_dbg.findings.crash import sanitizer
 from tfnative_dbg.findings.model import FailureKind, Kind, Tensor
 from tfnative_dbg.fuzz.calls import Call, Input, argument_names
 from tfnative_dbg.fuzz.failures import Failure
+from tfnative_dbg.fuzz.server import Stage
 from tfnative_dbg.replay.script import attribute_text
 
 _KINDS: dict[FailureKind, Kind] = {
@@ -18,6 +19,11 @@ _KINDS: dict[FailureKind, Kind] = {
     "signal": "crash",
     "sanitizer": "sanitizer",
     "timeout": "hang",
+}
+_PARTS = {
+    Stage.KERNEL: "",
+    Stage.CONSTRUCTOR: "the constructor of ",
+    Stage.SHAPE_FUNCTION: "the shape function of ",
 }
 _SHOWN_VALUES = 8
 
@@ -41,20 +47,25 @@ def _tensor(name: str, tensor: Input) -> Tensor:
 def finding(failure: Failure, call: Call, op: Any) -> fuzz.StoredFinding:
     frames = failure.frames
     place = f" at {PurePath(frames[0].file).name}:{frames[0].line}" if frames else ""
+    names = argument_names(op, call.node)
+    what = failure.violation.headline(names) if failure.violation else failure.error
     found: fuzz.StoredFinding = {
         "kind": _KINDS[failure.kind],
-        "message": f"{failure.error}, in {op.name}{place}",
+        "message": f"{what}, in {_PARTS[failure.stage]}{op.name}{place}",
         "op": op.name,
         "ran_as": op.name,
         "attributes": {
             name: attribute_text(value) or text_format.MessageToString(value, as_one_line=True)
             for name, value in sorted(call.node.attr.items())
         },
-        "inputs": [*map(_tensor, argument_names(op, call.node), call.inputs)],
+        "inputs": [*map(_tensor, names, call.inputs)],
         "signal": failure.signal,
         "fuzz": {"failure": failure.kind, "stock": None, "fails_on_stock": None, "mended": False},
     }
+    if failure.violation:
+        report = failure.violation.report(names, [])
+        return found | {"sanitizer": report | {"log": fuzz.LOG}, "stack": [*failure.stack]}
     if failure.kind == "sanitizer":
         return found | {"sanitizer": sanitizer.details(failure.error, failure.text, fuzz.LOG)}
     stack = [frame.as_json() | {"library": None, "offset": None} for frame in frames]
-    return found | {"stack": stack}
+    return found | {"stack": stack or [*failure.stack]}

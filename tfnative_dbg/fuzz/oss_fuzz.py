@@ -2,10 +2,12 @@
 
 import argparse
 import dataclasses
+import json
 import os
 import shlex
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,10 +16,21 @@ from tfnative_dbg.builder.unit import Fuzzing, Target, plain_name
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error
 from tfnative_dbg.fuzz import plan
+from tfnative_dbg.fuzz.coverage import llvm
 from tfnative_dbg.kernels.arguments import add_kernels, choice
 
 # The runner's own options would win over the harness's defaults.
 _OPTIONS = "[libfuzzer]\nmax_len = 65536\n\n[asan]\ndetect_container_overflow = 0\n"
+# For a coverage build. LINE_COVERAGE in bazel/private/flags.bzl explains these.
+_STOCK_LINES = (
+    *("-mllvm", "-limited-coverage-experimental=true", "-fprofile-list=native/fuzz/libraries.txt"),
+    "--no-system-header-prefix=tensorflow/core/kernels/",
+    "--no-system-header-prefix=tensorflow/core/framework/numeric_op.h",
+)
+
+
+def _is_coverage_build() -> bool:
+    return os.environ.get("SANITIZER") == "coverage"
 
 
 def _variable(name: str) -> str:
@@ -37,7 +50,7 @@ def _target(words: list[str]) -> Target:
     # The wheel is built with libstdc++, and its objects lack the metadata that these checks need.
     flags = [flag for flag in shlex.split(_variable("CXXFLAGS")) if flag != "-stdlib=libc++"]
     flags.append("-fno-sanitize=function,vptr")
-    arguments.copt += flags
+    arguments.copt += [*flags, *_STOCK_LINES] if _is_coverage_build() else flags
     arguments.linkopt += [*flags, *shlex.split(_variable("LIB_FUZZING_ENGINE"))]
     kernels = choice(arguments)
     op = plan.op_of(arguments.op, kernels)
@@ -66,6 +79,23 @@ def _targets(listing: Path) -> Iterator[Target]:
         raise Error(f"{listing} lists no op", "add one, such as Reshape")
 
 
+def _keep_sources(program: Path, out: Path) -> None:
+    """The coverage report reads each source from $OUT/its/absolute/path.
+
+    OSS-Fuzz copies those in $SRC there, but a stock kernel's are in the wheel and in the cache.
+    """
+    # llvm-cov lists the sources only when it is given a profile, but an empty one will do.
+    with tempfile.NamedTemporaryFile() as text, tempfile.NamedTemporaryFile() as profile:
+        llvm("llvm-profdata", "merge", "-o", profile.name, text.name)
+        summary = llvm(
+            "llvm-cov", "export", "-summary-only", "-instr-profile", profile.name, program
+        )
+    for file in json.loads(summary)["data"][0]["files"]:
+        kept = out / file["filename"].lstrip("/")
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file["filename"], kept)
+
+
 def main(listing: Path) -> None:
     out = Path(_variable("OUT")).absolute()
     os.chdir(listing.parent)
@@ -77,6 +107,8 @@ def main(listing: Path) -> None:
     for program in programs:
         shutil.copy(program, out)
         (out / f"{program.name}.options").write_text(_OPTIONS)
+        if _is_coverage_build():
+            _keep_sources(program, out)
         if (corpus := Path("corpus", program.name.removesuffix("_fuzzer"))).is_dir():
             shutil.make_archive(str(out / f"{program.name}_seed_corpus"), "zip", corpus)
 

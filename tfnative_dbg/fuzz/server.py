@@ -1,6 +1,7 @@
 """A fuzzer that has loaded TensorFlow once, and forks for each run."""
 
 import ctypes
+import enum
 import mmap
 import os
 import re
@@ -8,7 +9,7 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,14 @@ _VARIABLES = {
 }
 
 
+class Stage(enum.IntEnum):
+    """The code of the op that was running. As in native/fuzz/progress.h."""
+
+    KERNEL = 0
+    CONSTRUCTOR = 1
+    SHAPE_FUNCTION = 2
+
+
 class Progress(ctypes.Structure):
     """As in native/fuzz/progress.h."""
 
@@ -38,7 +47,7 @@ class Progress(ctypes.Structure):
             (name, ctypes.c_uint64)
             for name in (
                 *("most_inputs", "caution", "inputs", "accepted", "oversized", "heartbeat"),
-                *("allocation_failed", "size"),
+                *("allocation_failed", "stage", "size"),
             )
         ),
         ("input", ctypes.c_uint8 * LONGEST_ENTRY),
@@ -55,21 +64,25 @@ class Ending:
     timed_out: bool
     oversized: bool
     made_a_call: bool
+    stage: Stage
 
 
 class Server:
     def __init__(
-        self, program: Path, op: str, dtypes: Sequence[int], folder: Path, profile: Path
+        self, program: Path, target: Mapping[str, str], folder: Path, profile: Path
     ) -> None:
+        """`target` has the variables that tell the harness what to fuzz."""
         folder.mkdir()
         self._folder, self._log = folder, folder / "log"
         with (folder / "progress").open("w+b") as file:
             file.write(bytes(ctypes.sizeof(Progress)))
             file.flush()
             self.progress = Progress.from_buffer(mmap.mmap(file.fileno(), 0))
-        variables = {"_TFNDBG_FUZZ_PROGRESS": file.name, "_TFNDBG_FUZZ_OP": op}
-        variables["_TFNDBG_FUZZ_DTYPES"] = " ".join(map(str, dtypes))
-        variables["LLVM_PROFILE_FILE"] = str(profile)
+        variables = {
+            **target,
+            "_TFNDBG_FUZZ_PROGRESS": file.name,
+            "LLVM_PROFILE_FILE": str(profile),
+        }
         with (folder / "start.log").open("wb") as log:
             self._process = subprocess.Popen(
                 [program],
@@ -95,7 +108,7 @@ class Server:
         said = (self._folder / "start.log").read_text("utf-8", "replace")[-2000:].strip()
         raise Error(
             f"the fuzzer ended by itself, with status {self._process.wait()}:\n{said}",
-            "check that `tfndbg build` and `tfndbg run` work with the same kernels",
+            "check that a script can load and call the same kernels",
         )
 
     def introduction(self) -> tuple[int, bytes]:
@@ -140,6 +153,7 @@ class Server:
             timed_out,
             bool(progress.allocation_failed),
             progress.heartbeat > 0,
+            Stage(progress.stage),
         )
 
     def run_alone(self, entry: bytes, timeout: float) -> Ending:

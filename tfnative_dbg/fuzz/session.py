@@ -22,7 +22,8 @@ from tfnative_dbg.fuzz.store import Store, Subject
 from tfnative_dbg.fuzz.triage import Triage
 from tfnative_dbg.kernels.choice import Choice, names_files
 from tfnative_dbg.kernels.targets import absolute_flags
-from tfnative_dbg.replay.script import CustomOp
+from tfnative_dbg.recording.ops import first_unwritten_output
+from tfnative_dbg.replay.script import CustomOp, library_loader
 from tfnative_dbg.report.text import counted
 
 
@@ -45,7 +46,9 @@ def _check(request: Request, definition: Any) -> None:
 
 
 def _loader(choice: Choice) -> str:
-    """The call that builds a custom op for a finding's script."""
+    """The call that builds or loads a custom op for a finding's script."""
+    if choice.op_library:
+        return library_loader(choice.op_library)
     lists = {
         "include": [*map(os.path.abspath, choice.flags.include)],
         "copts": [*absolute_flags(choice.flags.copts)],
@@ -62,7 +65,7 @@ def _subject(choice: Choice, definition: Any, is_stock: bool) -> Subject:
 
 
 def _dtype_numbers(names: Sequence[str]) -> list[int]:
-    """For the harness to choose among a custom op's kernels, since all of them are built."""
+    """For the harness to choose among kernels, where the build has not."""
     if ALL_DTYPES in names:
         return []
     try:
@@ -73,13 +76,23 @@ def _dtype_numbers(names: Sequence[str]) -> list[int]:
         ) from None
 
 
+def _target(request: Request, is_stock: bool) -> dict[str, str]:
+    choice, guarded = request.choice, plan.is_guarded(request.choice)
+    only = [] if is_stock and not guarded else _dtype_numbers(choice.dtypes)
+    variables = {"_TFNDBG_FUZZ_OP": request.op, "_TFNDBG_FUZZ_DTYPES": " ".join(map(str, only))}
+    if guarded:
+        variables["_TFNDBG_FUZZ_LIBRARY"] = str(choice.op_library or "")
+        variables["_TFNDBG_FUZZ_FIRST_UNWRITTEN"] = str(first_unwritten_output(request.op))
+    return variables
+
+
 def _definition(request: Request, servers: Sequence[Server]) -> Any:
     [(kernels, serialized)] = {server.introduction() for server in servers}
     if serialized:
         _check(request, definition := OpDef.FromString(serialized))
     if serialized and kernels:
         return definition
-    files = ", ".join(filter(names_files, request.choice.kernels))
+    files = request.choice.op_library or ", ".join(filter(names_files, request.choice.kernels))
     if serialized and request.choice.dtypes:
         raise Error(
             f"{files or 'the build'} has no CPU kernel of {request.op} for "
@@ -111,24 +124,30 @@ def fuzz(request: Request) -> int:
     op, store = request.op, Store(request.out, request.op)
     if stock := op_def_registry.get(op):
         _check(request, stock)
-    only = [] if stock else _dtype_numbers(request.choice.dtypes)
+    target, guarded = _target(request, stock is not None), plan.is_guarded(request.choice)
+    if guarded:
+        has_code = request.choice.op_library or request.choice.can_rebuild(op)
+        hint = "" if has_code else "; `--source upstream` gives both"
+        notice(f"fuzzing {op} as it is, under the guard, without coverage or UBSAN{hint}")
     [program] = build_fuzzers([plan.fuzzer_for(op, request.choice, request.allow_effects)])
     with contextlib.ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tfndbg-fuzz-")))
         servers = []
         for job in range(request.jobs):
-            servers.append(Server(program, op, only, work / str(job), work / "%m.profraw"))
+            servers.append(Server(program, target, work / str(job), work / "%m.profraw"))
             stack.callback(servers[-1].close)
         subject = _subject(request.choice, _definition(request, servers), stock is not None)
         stack.enter_context(store.opened())
         triage = Triage(program, store, subject, request.timeout)
         _seed(request, subject.definition, store, servers[0])
         triage.check_earlier(servers[0])
-        figures = Campaign(servers, store, triage, request.limits).run()
+        figures = Campaign(servers, store, triage, request.limits, guarded).run()
         # A process that crashed has written no profile.
         servers[0].run(["-runs=0", store.corpus], request.timeout)
         profiles = sorted(work.glob("*.profraw"))
-        covered = coverage.measure(program, profiles, store.path) if profiles else []
+        covered = (
+            coverage.measure(program, profiles, store.path) if profiles and not guarded else []
+        )
         store.close(figures | {"coverage": covered, "untimed": triage.untimed})
         triage.finish(servers[0])
         return triage.count

@@ -36,7 +36,7 @@ def _run(script: Path, op: str, loader: str, timeout: float, errors: int) -> Non
     os.dup2(errors, 2)
     try:
         # Build a custom op first, so that the limits below do not apply to the build.
-        exec(f"import tfnative_dbg as dbg\n{loader}", {})
+        exec(f"import tensorflow as tf, tfnative_dbg as dbg\n{loader}", {})
         resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.setitimer(signal.ITIMER_REAL, timeout + _SECONDS_TO_START)

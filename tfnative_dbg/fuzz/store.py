@@ -17,8 +17,9 @@ from tfnative_dbg.findings.model import FuzzDetails
 from tfnative_dbg.fuzz import describe
 from tfnative_dbg.fuzz.calls import Call
 from tfnative_dbg.fuzz.failures import Failure
+from tfnative_dbg.fuzz.server import Stage
 from tfnative_dbg.recording import metadata
-from tfnative_dbg.replay.script import CustomOp, write_script
+from tfnative_dbg.replay.script import IN_SHAPE_FUNCTION, CustomOp, write_script
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +79,10 @@ class Store:
         metadata.create(new, {"fuzz": {"op": self._op}})
         (new / "input").write_bytes(failure.entry)
         (new / fuzz.LOG).write_text(failure.text, "utf-8")
-        call.save(new / fuzz.CALL)
         found = describe.finding(failure, call, subject.definition)
+        if failure.stage == Stage.SHAPE_FUNCTION:
+            call.node.attr[IN_SHAPE_FUNCTION].b = True
+        call.save(new / fuzz.CALL)
         details = fuzz.details_of(found)
         details |= {"fails_alone": alone, "kernels": subject.kernel_flags}
         try:

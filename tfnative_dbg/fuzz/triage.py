@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfnative_dbg.errors import notice
 from tfnative_dbg.findings import fuzz
+from tfnative_dbg.findings.advice import GUARD_FLAG
 from tfnative_dbg.fuzz import stock
 from tfnative_dbg.fuzz.calls import Call
 from tfnative_dbg.fuzz.failures import Failure, Reader
@@ -26,11 +27,11 @@ class Triage:
         self._found: dict[object, Failure] = {}
         self._folders: dict[object, Path] = {}
         self._slow: list[Failure] = []
-        self.untimed = 0
+        self._not_retried = self.untimed = 0
 
     @property
     def count(self) -> int:
-        return len(self._found)
+        return len(self._found) + self._not_retried
 
     def _keep(self, failure: Failure, alone: bool | None = None) -> None:
         self._found[failure.key] = failure
@@ -52,6 +53,11 @@ class Triage:
     def check_earlier(self, server: Server) -> None:
         """Reruns earlier findings on today's code. Each keeps its folder while its input fails."""
         for folder, entry in self._store.earlier_findings().items():
+            details = fuzz.details_of(fuzz.stored(folder))
+            # The guard and ASAN each miss faults that the other sees.
+            if (GUARD_FLAG in details["kernels"]) != (GUARD_FLAG in self._subject.kernel_flags):
+                self._not_retried += not details["mended"]
+                continue
             ending = server.run_alone(entry, self._timeout)
             failures = [*self._reader.failures(ending)]
             if new := [each for each in failures if each.key not in self._found]:
@@ -90,7 +96,7 @@ class Triage:
         if self.count >= _MOST_FINDINGS:
             notice(f"only the first {_MOST_FINDINGS} distinct findings are kept")
         for index, failure in enumerate([*self._found.values()], 1):
-            notice(f"shrinking finding {index} of {self.count}, and running its script")
+            notice(f"shrinking finding {index} of {len(self._found)}, and running its script")
             shrunk = self._shrunk(server, failure)
             self._keep(shrunk or failure, alone=shrunk is not None)
             if (script := self._folders[failure.key] / fuzz.SCRIPT).exists():

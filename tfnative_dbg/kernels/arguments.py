@@ -35,7 +35,8 @@ def add_kernels(parser: argparse.ArgumentParser) -> None:
     add_repeatable(
         group, "--printf", "FILE:LINE=TEXT", "print TEXT, with {expressions}, before a line"
     )
-    add_list(group, "--sanitize", "A,B", f"instrument the kernels: {', '.join(sanitizers.NAMES)}")
+    sanitize = f"{', '.join(sanitizers.NAMES)}; all but {sanitizers.GUARD} need rebuilt kernels"
+    add_list(group, "--sanitize", "A,B", sanitize)
     add_repeatable(group, "--include", "DIR", "a folder of headers")
     add_repeatable(group, "--copt", "FLAG", "a compiler flag, as in --copt=-DFAST")
     add_repeatable(group, "--linkopt", "FLAG", "a linker flag or a library, as in --linkopt=-lz")
@@ -44,4 +45,5 @@ def add_kernels(parser: argparse.ArgumentParser) -> None:
 def choice(arguments: argparse.Namespace) -> Choice:
     checks = sanitizers.checked(arguments.sanitize)
     flags = Flags(checks, arguments.include, arguments.copt, arguments.linkopt)
-    return Choice(arguments.debug, arguments.dtypes, arguments.source, arguments.printf, flags)
+    chosen = Choice(arguments.debug, arguments.dtypes, arguments.source, arguments.printf, flags)
+    return chosen.with_op_library() if sanitizers.GUARD in checks else chosen

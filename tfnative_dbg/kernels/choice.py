@@ -17,7 +17,7 @@ from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.catalog.selection import ALL_DTYPES
 from tfnative_dbg.environment import settings
 from tfnative_dbg.errors import Error, NeedsSource
-from tfnative_dbg.kernels import targets
+from tfnative_dbg.kernels import sanitizers, targets
 from tfnative_dbg.kernels.targets import Flags
 from tfnative_dbg.sources import clone, redirected, tree
 from tfnative_dbg.sources.includes import SUFFIXES
@@ -54,6 +54,24 @@ class Choice:
     source: str | None = None
     printf: Sequence[str] = ()
     flags: Flags = field(default_factory=Flags)
+    # A library for tf.load_op_library, which is used as it is. See `with_op_library`.
+    op_library: Path | None = None
+
+    def with_op_library(self) -> "Choice":
+        """Takes a library that our rules did not build out of `kernels`, to run under the guard."""
+        files = (name for name in self.kernels if is_prebuilt(name) and os.path.isfile(name))
+        names = [name for name in files if not os.path.exists(f"{name}.json")]
+        if len(names) > 1:
+            raise Error(f"{names[0]} and {names[1]} are both op libraries", "name only one")
+        if not names:
+            return self
+        kernels = [name for name in self.kernels if name not in names]
+        path = Path(os.path.abspath(names[0]))
+        return dataclasses.replace(self.guarded(), kernels=kernels, op_library=path)
+
+    def guarded(self) -> "Choice":
+        names = sanitizers.checked([*self.flags.sanitize, sanitizers.GUARD])
+        return dataclasses.replace(self, flags=dataclasses.replace(self.flags, sanitize=names))
 
     @property
     def known_source(self) -> str | None:
@@ -110,7 +128,7 @@ class Choice:
         prebuilt = map(os.path.abspath, filter(is_prebuilt, self.kernels))
         source = self.known_source if ops else self.source
         values: dict[str, Sequence[object]] = {
-            "debug": [*ops, *files, *prebuilt],
+            "debug": [*ops, *files, *prebuilt, *filter(None, [self.op_library])],
             "source": [self._source_from_anywhere(source)] if source else [],
             "dtypes": self.dtypes,
             "printf": self.printf,

@@ -13,7 +13,7 @@ from tensorflow.python.framework.errors import OpError
 from tfnative_dbg.builder.library import Library
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error, notice
-from tfnative_dbg.kernels import custom_ops, jumps, sanitizers
+from tfnative_dbg.kernels import custom_ops, jumps, races, sanitizers
 from tfnative_dbg.recording.ops import asked_op
 
 
@@ -36,6 +36,8 @@ class LoadedLibrary:
         self.library = library
         sanitizers.load_runtime(library.sanitize)
         try:
+            if "thread" in library.sanitize:
+                races.load_runtime(library.path)
             defined = custom_ops.load_ops(str(library.path)) if library.sources else []
             self._native = ctypes.CDLL(str(library.path))
         except (OSError, OpError) as error:

@@ -12,6 +12,7 @@ from tensorflow.python.client.session import BaseSession
 
 from tfnative_dbg.catalog import registry
 from tfnative_dbg.catalog.registrations import load_catalog
+from tfnative_dbg.errors import Error
 
 _PASSES = ("remapping", "arithmetic_optimization", "constant_folding")
 
@@ -25,6 +26,12 @@ class _OneDnn:
         distance = load_catalog().onednn_switch
         address = ctypes.cast(query, ctypes.c_void_p).value or 0
         self._flag = None if distance is None else ctypes.c_bool.from_address(address + distance)
+
+    def switch(self, on: bool) -> None:
+        if self._flag is not None:
+            self._flag.value = on
+        elif on != self.stock:
+            raise Error("oneDNN cannot be switched in this wheel", "set TF_ENABLE_ONEDNN_OPTS")
 
     def suppress(self, ops: Collection[str]) -> str | None:
         replaced = [op for op in ops if not set(load_catalog().onednn_ops(op)) <= set(ops)]
@@ -71,6 +78,11 @@ class _Grappler:
 @functools.cache
 def _optimizers() -> tuple[_OneDnn, _Grappler]:
     return _OneDnn(), _Grappler()
+
+
+def switch_onednn(on: bool) -> None:
+    """For the kernels that are made from now on."""
+    _optimizers()[0].switch(on)
 
 
 def make_way_for(ops: Collection[str]) -> list[str]:

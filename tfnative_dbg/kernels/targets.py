@@ -14,6 +14,7 @@ from tfnative_dbg.catalog.selection import ALL_DTYPES, dtypes_of, rebuildable, w
 from tfnative_dbg.environment import cache
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, notice
+from tfnative_dbg.kernels import sanitizers
 from tfnative_dbg.probes import files as probe_files
 from tfnative_dbg.probes.syntax import parse
 from tfnative_dbg.sources.dtypes import is_for_skipped_dtype
@@ -137,7 +138,8 @@ def completed(targets: Sequence[Target], printf: Sequence[str], flags: Flags) ->
         contents = cache.digest(sorted(files[unit].items()), linked) if unit.source else ""
         return dataclasses.replace(flagged[unit], printf=tuple(probes[unit]), contents=contents)
 
+    sanitize = sanitizers.compiled(flags.sanitize)
     return [
-        dataclasses.replace(t, units=tuple(map(complete, t.units)), sanitize=flags.sanitize)
+        dataclasses.replace(t, units=tuple(map(complete, t.units)), sanitize=sanitize)
         for t in targets
     ]

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from tfnative_dbg.environment import settings
+from tfnative_dbg.environment import settings, tsan
 from tfnative_dbg.errors import Error, notice
 
 if TYPE_CHECKING:
@@ -99,4 +99,5 @@ class _Finder:
 
 def await_tensorflow() -> None:
     if plan := os.environ.get(settings.PLAN):
+        tsan.start()
         sys.meta_path.insert(0, _Finder(json.loads(plan)))

@@ -36,6 +36,13 @@ class Plan:
     sanitize: Sequence[str]
     kernel_flags: Sequence[str]
 
+    def __post_init__(self) -> None:
+        sanitizers.check_start(self._sanitizers())
+
+    def _sanitizers(self) -> set[str]:
+        """A library that was built earlier brings its own."""
+        return {*self.sanitize, *(name for each in self.libraries for name in each.sanitize)}
+
     def variables(self, recording: Path | None) -> dict[str, str]:
         """What the script's environment gains."""
         plan = {
@@ -52,14 +59,14 @@ class Plan:
         if self.options.vlog:
             levels = vmodule(self.options.vlog), os.environ.get(VMODULE)
             variables[VMODULE] = ",".join(filter(None, levels))
-        needed = {*self.sanitize, *(name for each in self.libraries for name in each.sanitize)}
-        variables |= sanitizers.variables(needed, recording)
+        variables |= sanitizers.variables(sanitizers.compiled(self._sanitizers()), recording)
         # A relative one would move if the script changed folder.
         return variables | {settings.CACHE: str(settings.cache_dir())}
 
 
 def make_plan(choice: Choice, keep_optimizers: bool, options: Options) -> Plan:
     load_catalog()
+    options = dataclasses.replace(options, guard=sanitizers.GUARD in choice.flags.sanitize)
     if options.level == OFF:
         libraries, sanitize = choice.libraries(), choice.flags.sanitize
         return Plan(libraries, keep_optimizers, options, None, sanitize, choice.as_flags())

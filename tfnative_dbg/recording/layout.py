@@ -95,6 +95,7 @@ JOURNAL_HEADER = np.dtype(
         ("magic", "S8"),
         *_fields("<u8", "data_offset", "refused", "unlisted_calls"),
         *_fields("<u8", "unlisted_unread_calls", "lost_flows", "unsettled_calls"),
+        ("unguarded_tensors", "<u8"),
     ]
 )
 RING_HEADER = np.dtype(

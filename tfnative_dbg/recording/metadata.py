@@ -44,6 +44,8 @@ class FuzzFigures(TypedDict, total=False):
     seed: int
     coverage: list[FileCoverage]
     untimed: int
+    # The kernel was not rebuilt, and ran under the guard.
+    guard: bool
 
 
 class Metadata(TypedDict, total=False):
@@ -61,6 +63,8 @@ class Metadata(TypedDict, total=False):
     stop_on_nan: bool
     xla: bool
     rerun: bool
+    guard: bool
+    compare: str | None
     hash: bool
     vlog: Mapping[str, int]
     watch_fn: str | None
@@ -118,6 +122,7 @@ class ProcessInfo(TypedDict, total=False):
     switched_off: list[str]
     probes: list[str]
     sanitized: list[str]
+    unchecked_races: list[str]
     swapped: list[SwappedOp]
     # The TensorFlow error that ended the script. The line is (file, line, function, text).
     uncaught_status: int

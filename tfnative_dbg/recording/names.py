@@ -22,6 +22,8 @@ _STATUSES = (
     "INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED"
 )
 STATUS_NAMES = dict(enumerate(_STATUSES.split()))
+# By the word that --compare takes.
+OPTIMIZERS = {"xla": "XLA", "onednn": "oneDNN", "grappler": "Grappler"}
 _TRACE = re.compile(r"__(?:inference|forward)_(.+)_\d+")
 
 

@@ -36,6 +36,11 @@ class Trait(enum.Enum):
     BOUNDED = """
         Abs Ceil Cos Elu Floor Maximum Minimum Neg OnesLike Relu Relu6 Relu6Grad ReluGrad Rint Round
         Sigmoid Sign Sin Softmax Tanh ZerosLike _MklSoftmax"""
+    # Computes, but rounds nothing. Range does, but a rounding of its inputs changes its length.
+    EXACT = """
+        Abs Bitcast Ceil ClipByValue Floor FloorMod Max MaxPool* Maximum Min Minimum Mod Neg
+        OnesLike Range Relu Relu6 Relu6Grad ReluGrad Rint Round Sign TopKV2 Unique* ZerosLike
+        !MaxPool*Grad*"""
     # Computes in place, and often goes non-finite. A larger input is copied before it runs.
     RISKY = """
         Acos Acosh Asin Atanh Cosh Digamma Div Exp Expm1 FloorMod Inv Lgamma Log Log1p Mod Pow
@@ -76,6 +81,8 @@ class Trait(enum.Enum):
     LEAVES_OUTPUTS_UNWRITTEN = "Empty TemporaryVariable _ParallelConcat* _ScopedAllocator*"
     # Its outputs from the fourth on are reserve space, which only some devices and modes fill.
     HAS_RESERVE_SPACE = "*FusedBatchNorm*"
+    # Writes only its first output, unless `compute_v` or `compute_uv` is set.
+    HAS_OPTIONAL_VECTORS = "Eig *SelfAdjointEigV2 *Svd !Xla*"
     # Its second output is a oneDNN workspace.
     HAS_WORKSPACE = "_Mkl*MaxPool*"
 
@@ -146,6 +153,13 @@ def has_trait(name: str, trait: Trait) -> bool:
     patterns = trait.value.split()
     matched = [each for each in patterns if fnmatch.fnmatchcase(name, each.removeprefix("!"))]
     return bool(matched) and not any(each.startswith("!") for each in matched)
+
+
+def first_unwritten_output(op: str) -> int:
+    """Its outputs from this slot on may be unwritten. native/hook/watch/traits.cc has the twin."""
+    slots = {Trait.LEAVES_OUTPUTS_UNWRITTEN: 0, Trait.HAS_RESERVE_SPACE: 3}
+    slots |= {Trait.HAS_WORKSPACE: 1, Trait.HAS_OPTIONAL_VECTORS: 1}
+    return next((slot for trait, slot in slots.items() if has_trait(op, trait)), 2**31 - 1)
 
 
 def patterns_by_trait() -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -80,6 +81,13 @@ def read_result(folder: Path) -> RerunResult | None:
 
 def is_step(saved: Path) -> bool:
     return (saved / LIBRARY).exists()
+
+
+def called_names(node: Any) -> Iterator[str]:
+    """The names in a NodeDef that may be those of functions."""
+    yield node.op
+    for value in node.attr.values():
+        yield from (each.name for each in (value.func, *value.list.func) if each.name)
 
 
 def needs_onednn(folder: Path) -> bool:

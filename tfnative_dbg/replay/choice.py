@@ -36,9 +36,13 @@ class Replay:
     def ran_as(self) -> str:
         return self.finding["ran_as"] or ""
 
+    def command(self, kernels: Choice) -> list[str]:
+        paths = filter(None, [self.saved, self.script, kernels.op_library])
+        return [sys.executable, "-m", "tfnative_dbg.replay", *map(str, paths)]
+
     @property
-    def command(self) -> list[str]:
-        return [sys.executable, "-m", "tfnative_dbg.replay", str(self.saved), str(self.script)]
+    def needs_guard(self) -> bool:
+        return "tensor" in (self.finding["sanitizer"] or {})
 
     @property
     def variables(self) -> dict[str, str]:
@@ -56,18 +60,22 @@ class Replay:
         used = {each["dtype"] for each in tensors} & set(dtypes_of(registrations))
         return [] if used <= set(dtypes_of(with_dtypes(registrations, ()))) else sorted(used)
 
+    def checked(self, asked: Choice) -> Choice:
+        """What the guard found shows again only under a sanitizer."""
+        return asked.guarded() if self.needs_guard and not asked.flags.sanitize else asked
+
     def kernels(self, asked: Choice, command: Sequence[str]) -> Choice:
         """What to build for the replay. `command` is the user's, up to the recording's name."""
         is_stock = self.ran_as in load_catalog()
-        if asked.kernels or not (is_stock or self.recorded_flags):
+        if asked.kernels or asked.op_library or not (is_stock or self.recorded_flags):
             return asked
         safe = [found for flag in self.recorded_flags if (found := _SAFE_FLAG.fullmatch(flag))]
         is_safe = len(safe) == len(self.recorded_flags)
-        flags = [*self.recorded_flags, *asked.as_flags()]
+        flags = dict.fromkeys([*self.recorded_flags, *asked.as_flags()])
         with_flags = shlex.join(["tfndbg", *command, str(self.path), *flags])
         if not is_stock:
             raise Error(
-                f"{self.ran_as} is a custom op, and code that a recording names is built only "
+                f"{self.ran_as} is a custom op, and code that a recording names is used only "
                 "if the command names it too",
                 with_flags,
             )
@@ -76,7 +84,8 @@ class Replay:
         if is_safe and not asked.flags.sanitize:
             checks = sanitizers.checked(each[2] for each in safe if each[1] == "sanitize")
             asked = replace(asked, flags=replace(asked.flags, sanitize=checks))
-        has_flags = asked.known_source or asked.dtypes or asked.printf or any(astuple(asked.flags))
+        built_with = replace(asked.flags, sanitize=sanitizers.compiled(asked.flags.sanitize))
+        has_flags = asked.known_source or asked.dtypes or asked.printf or any(astuple(built_with))
         return self.rebuilt(asked) if has_flags or (safe and is_safe) else asked
 
     def rebuilt(self, asked: Choice) -> Choice:
@@ -103,7 +112,9 @@ def _recorded_flags(folder: Folder, found: Finding) -> list[str]:
         return flags if any(flag.startswith("--debug=") for flag in flags) else []
     parts = [part for part in folder.parts if part.name == found["worker"]]
     known = advice.find_node(parts, found["ran_as"], found["node"])
-    return advice.rebuilding_flags(*known, folder.metadata) if known else []
+    if not known:
+        return []
+    return advice.rebuilding_flags(*known, folder.metadata) or advice.library_flags(known[1])
 
 
 def choose(path: Path) -> Replay:

@@ -7,25 +7,10 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import function_def_to_graph
 
 from tfnative_dbg.recording.saved_steps import RerunResult
-from tfnative_dbg.replay.step import Step
+from tfnative_dbg.replay.step import Step, renamed
 from tfnative_dbg.watch.reruns import badness, described
 
 _PREFIX = "tfndbg_"
-
-
-def _renamed(library: Any, prefix: str) -> Any:
-    """So that it can be registered beside another form of the same functions."""
-    names = {function.signature.name for function in library.function}
-    for function in library.function:
-        function.signature.name = prefix + function.signature.name
-        for node in function.node_def:
-            if node.op in names:
-                node.op = prefix + node.op
-            for value in node.attr.values():
-                for called in (value.func, *value.list.func):
-                    if called.name in names:
-                        called.name = prefix + called.name
-    return library
 
 
 class _Form:
@@ -33,7 +18,7 @@ class _Form:
 
     def __init__(self, name: str, library: Any, prefix: str, call: Callable[..., Any]) -> None:
         self._call, self._variants = call, 0
-        for function in _renamed(library, prefix).function:
+        for function in renamed(library, prefix).function:
             context.context().add_function_def(function)
             if function.signature.name == prefix + name:
                 self._function = function

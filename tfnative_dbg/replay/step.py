@@ -13,9 +13,9 @@ from tensorflow.python.framework import kernels, op_def_registry
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings.saved import can_run_alone
 from tfnative_dbg.recording.ops import Trait, has_trait
-from tfnative_dbg.recording.saved_steps import LIBRARY
+from tfnative_dbg.recording.saved_steps import LIBRARY, called_names
 
-_MUST_COMPILE = "_XlaMustCompile"
+MUST_COMPILE = "_XlaMustCompile"
 IN_THE_JOB = "run the job with --no-xla --watch full, to watch it op by op"
 
 
@@ -24,13 +24,26 @@ def _nodes(library: Any) -> Iterator[Any]:
 
 
 def _must_compile(holder: Any) -> bool:
-    return _MUST_COMPILE in holder.attr and holder.attr[_MUST_COMPILE].b
+    return MUST_COMPILE in holder.attr and holder.attr[MUST_COMPILE].b
 
 
-def _called(node: Any) -> Iterator[str]:
-    yield node.op
-    for value in node.attr.values():
-        yield from (each.name for each in (value.func, *value.list.func) if each.name)
+def mark_compiled(function: Any) -> None:
+    function.attr[MUST_COMPILE].b = function.attr["_noinline"].b = True
+
+
+def renamed(library: Any, prefix: str) -> Any:
+    """So that it can be registered beside another form of the same functions."""
+    names = {function.signature.name for function in library.function}
+    for function in library.function:
+        function.signature.name = prefix + function.signature.name
+        for node in function.node_def:
+            if node.op in names:
+                node.op = prefix + node.op
+            for value in node.attr.values():
+                for called in (value.func, *value.list.func):
+                    if called.name in names:
+                        called.name = prefix + called.name
+    return library
 
 
 @functools.cache
@@ -56,7 +69,7 @@ def _compiled_alone(op: Any) -> Any:
     for attribute in op.attr:
         body.attr[attribute.name].placeholder = attribute.name
     function.ret.update({each.name: f"op:{each.name}" for each in op.output_arg})
-    function.attr[_MUST_COMPILE].b = function.attr["_noinline"].b = True
+    mark_compiled(function)
     return function
 
 
@@ -73,7 +86,7 @@ class Step:
         node = NodeDef.FromString((folder / "node.pb").read_bytes())
         library = FunctionDefLibrary.FromString((folder / LIBRARY).read_bytes())
         functions = {each.signature.name: each for each in library.function}
-        if (name := next((each for each in _called(node) if each in functions), None)) is None:
+        if (name := next((each for each in called_names(node) if each in functions), None)) is None:
             raise ValueError("its function is missing")
         compiled = node.op != name or _must_compile(node) or _must_compile(functions[name])
         return cls(folder, name, library, compiled)
@@ -91,7 +104,7 @@ class Step:
 
     @property
     def has_compiled_parts(self) -> bool:
-        return bool(self._under_xla())
+        return bool(self.under_xla())
 
     def inexact(self) -> str | None:
         """Why a rerun cannot compute the same numbers as the job did, if it cannot."""
@@ -99,11 +112,11 @@ class Step:
         op = next((op for op in ops if has_trait(op, Trait.STATEFUL_RANDOM)), None)
         return op and f"{op} keeps its state out of reach, and drew other random numbers"
 
-    def _under_xla(self) -> set[str]:
+    def under_xla(self) -> set[str]:
         """The functions that XLA compiled, by themselves or inside another."""
         pending = [name for name, each in self.functions.items() if _must_compile(each)]
         pending += (
-            n for node in _nodes(self.library) if _must_compile(node) for n in _called(node)
+            n for node in _nodes(self.library) if _must_compile(node) for n in called_names(node)
         )
         if self.is_compiled:
             pending.append(self.function)
@@ -111,7 +124,7 @@ class Step:
         while pending:
             if (name := pending.pop()) in self.functions and name not in found:
                 found.add(name)
-                pending += (n for node in self.functions[name].node_def for n in _called(node))
+                pending += (n for node in self.functions[name].node_def for n in called_names(node))
         return found
 
     def _check(self, node: Any) -> None:
@@ -157,12 +170,12 @@ class Step:
         library = self.safe_library()
         for function in library.function:
             if self.is_compiled and function.signature.name == self.function:
-                function.attr[_MUST_COMPILE].b = function.attr["_noinline"].b = True
+                mark_compiled(function)
         return library
 
     def plain_library(self) -> Any:
         """With nothing compiled but the ops that need it."""
-        library, under_xla = self.safe_library(), self._under_xla()
+        library, under_xla = self.safe_library(), self.under_xla()
         alone: dict[str, Any] = {}
         for function in library.function:
             for holder in (function, *function.node_def):
@@ -177,6 +190,6 @@ class Step:
                     node.op = alone.setdefault(op.name, _compiled_alone(op)).signature.name
                     for attribute in (each for each in op.attr if each.name not in node.attr):
                         node.attr[attribute.name].CopyFrom(attribute.default_value)
-                    node.attr[_MUST_COMPILE].b = True
+                    node.attr[MUST_COMPILE].b = True
         library.function.extend(alone.values())
         return library

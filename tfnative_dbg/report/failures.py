@@ -22,11 +22,12 @@ _UNINFORMATIVE = re.compile(
     r"^(\W*|_*(GI_+)?(raise|gsignal|abort|syscall|clone3?|start(_thread)?))$"
     r"|^_*(GI_+)?(pthread_|futex|cxa_|libc_start)"
     r"|^(std|absl|nsync|pybind11|__gnu_cxx|__cxxabiv1|tfndbg)::|^(Absl|_?Py|nsync_)|LogMessage|^lambda$"
+    r"|^(tfndbg_tsan_|__tsan_|_+interceptor_)"
     r"|Eager(Kernel|Local)?Execut|^(ExecuteNode|CustomDeviceOpHandler|data::DatasetBaseIterator)::"
 )
 # The libraries and functions that lie between a call of abort(), or a failed CHECK, and its signal.
 _ABORTING = re.compile(
-    r"/lib(c|pthread|stdc\+\+|gcc_s)[.-][^/]* "
+    r"/lib(c|clang_rt|pthread|stdc\+\+|gcc_s)[.-][^/]* "
     r"|absl::\S*log_internal|LogMessage| Absl|_terminate| tfndbg::"
 )
 _Row = tuple[str, str]

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from tfnative_dbg.findings.model import Finding, Tensor
+from tfnative_dbg.findings.model import Difference, Finding, Tensor
 from tfnative_dbg.recording.names import short_device
 from tfnative_dbg.report import pills, user_terms
 from tfnative_dbg.report.failures import failure_facts
@@ -57,8 +57,27 @@ def _path(finding: Finding) -> str:
     return f"{route}: first NaN{where}, {later} later"
 
 
+def _difference(difference: Difference) -> str:
+    a, b = (f"{each:.9g}" if isinstance(each, float) else each for each in difference["values"])
+    where = f"at {difference['index']}: " if difference["index"] else ""
+    said = [f"{where}{a} against {b}"]
+    if difference["of"] != "values":
+        said[0] = f"{difference['of']} {said[0]}"
+    if difference["absolute"] is not None:
+        said.append(f"off by {difference['absolute']:.3g}")
+    if difference["relative"] is not None:
+        said.append(f"relative error {difference['relative']:.3g}")
+    if difference["count"]:
+        said.append(f"{counted(difference['count'], 'value')} in all")
+    return ", ".join(said)
+
+
 def _facts(finding: Finding) -> list[tuple[str, str]]:
     facts = [("path", _path(finding))] if len(finding["path"]) > 1 else []
+    if finding["difference"]:
+        facts.append(("differs", _difference(finding["difference"])))
+    if finding["script"]:
+        facts.append(("script", f"{finding['script']}, in the recording"))
     if finding["device"]:
         ran_as = "" if finding["ran_as"] == finding["op"] else f", run as {finding['ran_as']}"
         facts.append(("node", f"{finding['node']}{ran_as}, on {short_device(finding['device'])}"))
@@ -73,7 +92,7 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
             facts.append(("access", "; ".join(sanitizer["facts"])))
         for frame in sanitizer["frames"][:_SHOWN_FRAMES]:
             facts.append(("at", f"{frame['file']}:{frame['line']}  {frame['function']}"))
-        if not finding["fuzz"]:
+        if sanitizer["log"] and not finding["fuzz"]:
             facts.append(("log", f"{sanitizer['log']}, in the recording"))
     return facts + memory_facts(finding) + failure_facts(finding) + fuzz_facts(finding)
 

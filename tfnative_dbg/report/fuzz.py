@@ -11,9 +11,10 @@ from tfnative_dbg.report.text import aligned, printable
 
 def figures_text(figures: FuzzFigures) -> str:
     inputs, seconds = figures["inputs"], figures["seconds"]
+    covered = "no coverage" if figures.get("guard") else f"{figures['edges']:,} edges"
     return (
         f"{inputs:,} inputs in {seconds:.0f} s, {inputs / max(seconds, 0.01):,.0f} a second, "
-        f"{figures['accepted'] / max(inputs, 1):.0%} accepted, {figures['edges']:,} edges"
+        f"{figures['accepted'] / max(inputs, 1):.0%} accepted, {covered}"
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypedDict
 
-from tfnative_dbg.findings import blind_spots, doubts, ending, fuzz, placement, swapped
+from tfnative_dbg.findings import blind_spots, compared, doubts, ending, fuzz, placement, swapped
 from tfnative_dbg.findings.crash import core, sanitizer, signals
 from tfnative_dbg.findings.failures import is_told_by
 from tfnative_dbg.findings.finding import finding
@@ -27,6 +27,7 @@ class Summary(TypedDict):
     kernels_seen: int
     kernels_inspected: int
     fuzz: FuzzFigures | None
+    compared: compared.Compared | None
     swapped: list[RebuiltKernel]
     switched_off: list[str]
     not_inspected: list[str]
@@ -51,7 +52,7 @@ def _diagnoses(folder: Folder) -> list[Finding]:
     births = read(lambda each: rerun_findings.find(each.parts, each.metadata))
     births = [each for each in births if not any(is_told_by(each, error) for error in failures)]
     # A plain script error comes after other errors, since a NaN may have caused it.
-    found = [*failures, *births, *placed]
+    found = [*failures, *read(compared.find), *births, *placed]
     # Bad values make a model's other symptoms meaningless.
     found += [] if any(each["severity"] == "error" for each in births) else read(notes.find)
     return sorted(found, key=lambda f: (f["severity"] != "error", f["kind"] == "error"))
@@ -71,6 +72,9 @@ def summarize(folder: Folder) -> Summary:
     rebuilt: list[RebuiltKernel] = []
     with folder.reading("the rebuilt kernels"):
         rebuilt = swapped.find(folder)
+    figures = None
+    with folder.reading("the comparison"):
+        figures = compared.figures(folder)
     found, spots = findings(folder), blind_spots.find(folder)
     switched_off = (said for part in folder.parts for said in part.process.get("switched_off", []))
     return {
@@ -79,6 +83,7 @@ def summarize(folder: Folder) -> Summary:
         "kernels_seen": folder.kernels_seen,
         "kernels_inspected": doubts.kernels_inspected(folder),
         "fuzz": folder.metadata.get("fuzz"),
+        "compared": figures,
         "swapped": rebuilt,
         "switched_off": list(dict.fromkeys(switched_off)),
         "not_inspected": spots,

@@ -2,10 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-from tfnative_dbg.findings import doubts
+from tfnative_dbg.findings import compared, doubts
 from tfnative_dbg.findings.model import Finding, Kind
 from tfnative_dbg.recording.folder import Folder
 from tfnative_dbg.recording.layout import Unread
+from tfnative_dbg.recording.names import OPTIMIZERS
 from tfnative_dbg.report.fuzz import figures_text
 from tfnative_dbg.report.text import counted
 
@@ -23,11 +24,21 @@ class Verdict(NamedTuple):
         return f"{self.outcome}: {'; '.join(filter(None, (self.reason, self.extent)))}"
 
 
+def _compared_text(figures: compared.Compared) -> str:
+    calls = f"{figures['calls']} of {counted(figures['calls_seen'], 'call')}"
+    what = f"{counted(figures['ops'], 'op')} in {calls}"
+    if figures["functions"]:
+        what += f" ({counted(figures['functions'], 'function')})"
+    return f"{what} compared with and without {OPTIMIZERS[figures['optimizer']]}"
+
+
 def _extent(folder: Folder, findings: list[Finding], outcome: Outcome) -> str:
     if core := folder.metadata.get("core"):
         return f"read from {core}"
     if figures := folder.metadata.get("fuzz"):
         return figures_text(figures) if "inputs" in figures else f"fuzzing {figures['op']}"
+    if (comparison := compared.figures(folder)) and comparison["ops"]:
+        return _compared_text(comparison)
     seen, inspected = folder.kernels_seen, doubts.kernels_inspected(folder)
     calls = counted(seen, "kernel call")
     if inspected < seen:
@@ -56,6 +67,8 @@ def decide(folder: Folder, findings: list[Finding]) -> Verdict:
         if outcome == "ok" and (doubt := next(doubts.find(folder), None)):
             outcome, reason = "unknown", doubt.reason
         extent = _extent(folder, findings, outcome)
+    if outcome == "ok" and folder.metadata.get("guard"):
+        extent += "; the guard found no misuse of a tensor"
     if outcome == "ok" and folder.damage:
         outcome, reason = "unknown", doubts.DAMAGED
     return Verdict(outcome, reason, extent)

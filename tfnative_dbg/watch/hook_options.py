@@ -24,6 +24,8 @@ class HookOptions:
     logs_are_news: bool = False
     stop_on_nan: bool = False
     keep_inputs: Sequence[str] = ()
+    guard: bool = False
+    allow: Sequence[str] = ()
     crash_notice: bytes = b""
     stream_folder: bytes = b""
     stream_values: Sequence[str] = ()

@@ -9,6 +9,7 @@ from typing import cast
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.recording.metadata import Metadata
+from tfnative_dbg.recording.names import OPTIMIZERS
 from tfnative_dbg.recording.ops import asked_op
 from tfnative_dbg.stream import addresses
 
@@ -42,6 +43,8 @@ class Options:
     # Whether a watch_fn or a thread filter chooses what is watched.
     selective: bool = False
     rerun: bool = True
+    guard: bool = False
+    compare: str | None = None
 
     def __post_init__(self) -> None:
         if self.level not in (OFF, *LEVELS):
@@ -52,6 +55,8 @@ class Options:
             raise Error(
                 f"a recording cannot be capped at {self.max_mb} MB", f"use 1 to {_LARGEST_MB}"
             )
+        if self.compare is not None and self.compare not in tuple(OPTIMIZERS):
+            raise Error(f"{self.compare!r} cannot be compared", f"use {', '.join(OPTIMIZERS)}")
         if self.stream_values and not self.stream:
             raise Error("whole values go only to a debug server", "add its address with --stream")
         try:
@@ -64,6 +69,8 @@ class Options:
             (bool(self.stream), "streaming", LEVELS[1:]),
             (self.selective, "choosing what is watched", LEVELS),
             (self.stop_on_nan, "stopping on a NaN", LEVELS[1:]),
+            (self.guard, "guarding tensors", LEVELS),
+            (bool(self.compare), "comparing", LEVELS),
             (self.hash, "hashing", LEVELS[2:]),
             (self.forward_logs or not self.xla, "forwarding logs, or leaving XLA out,", LEVELS),
         )

@@ -17,7 +17,7 @@ from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.environment import processes, user_code
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, NonFiniteError, notice
-from tfnative_dbg.kernels import sanitizers, swap
+from tfnative_dbg.kernels import races, sanitizers, swap
 from tfnative_dbg.kernels.loaded import LoadedLibrary
 from tfnative_dbg.recording import checksums, metadata
 from tfnative_dbg.recording.files import JOURNAL, RING
@@ -64,6 +64,7 @@ class ProcessRecorder:
         only_asked: bool = False,
     ) -> None:
         self.watch_filter: WatchFilter | None = None
+        self.has_part = False
         self.sender: subprocess.Popen[bytes] | None = None
         self._recording, self._options, self._launcher = recording, options, launcher
         self._forked_after_start = False
@@ -103,7 +104,7 @@ class ProcessRecorder:
 
     def _install_python_hooks(self, patches: Patches) -> None:
         from tfnative_dbg.watch import logs
-        from tfnative_dbg.watch.python_hooks import install, xla
+        from tfnative_dbg.watch.python_hooks import compared_calls, install, xla
 
         try:
             install.connect()
@@ -113,6 +114,10 @@ class ProcessRecorder:
         logs.set_vlog_levels(patches, self._options.vlog)
         if not self._options.xla:
             xla.switch_off(patches)
+        if self._options.compare:
+            compared_calls.install(
+                patches, self._options, lambda: self.folder if self.has_part else None
+            )
 
     def _start(self, just_forked: bool = False) -> None:
         # How often each rebuilt op had run before this recording started.
@@ -186,6 +191,8 @@ class ProcessRecorder:
             logs_are_news=options.forward_logs,
             stop_on_nan=options.stop_on_nan,
             keep_inputs=options.keep_inputs,
+            guard=options.guard,
+            allow=options.allow,
             crash_notice=b"" if self._launcher else os.fsencode(crash_notice),
             stream_folder=os.fsencode(stream_folder) if options.stream else b"",
             stream_values=options.stream_values,
@@ -195,6 +202,8 @@ class ProcessRecorder:
             return _hooks.start_watch(hook_options)
         except ValueError as error:
             raise Error(str(error), "end one of them first") from None
+        except RuntimeError as error:
+            raise hooks.refusal(str(error)) from None
 
     def _describe(self, final: bool = False) -> None:
         if self._options.level != OFF:
@@ -221,6 +230,7 @@ class ProcessRecorder:
             "sanitized": sorted(
                 {name for library, _ in self._calls_before for name in library.library.sanitize}
             ),
+            "unchecked_races": races.unchecked(self._calls_before, final),
             "swapped": [
                 {
                     "op": op,

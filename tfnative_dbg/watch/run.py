@@ -69,6 +69,7 @@ class Run(Recording):
         if self._running:
             folder = self._folder()
             step_reruns.rerun_pending(folder.parts, folder.metadata, ended=False)
+            step_reruns.compare_pending(folder.parts)
         return super().findings()
 
     def stop(self) -> None:

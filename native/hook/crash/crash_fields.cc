@@ -1,12 +1,15 @@
 #include "native/hook/crash/crash_fields.h"
 
 #include <cxxabi.h>
+#include <dlfcn.h>
 #include <pthread.h>
+#include <ucontext.h>
 
 #include <cstdio>
 #include <exception>
 
 #include "native/hook/intercept/call_sites.h"
+#include "native/hook/watch/guarded_tensors.h"
 #include "native/hook/watch/thread_state.h"
 
 namespace tfndbg {
@@ -58,6 +61,13 @@ class FixedFields {
 std::terminate_handler earlier_terminate;
 std::atomic<pthread_t> terminating_thread;
 std::atomic<const std::type_info*> uncaught_type;
+
+// glibc keeps what it printed before it aborted, for a core file to show (include/stdlib.h).
+struct AbortMessage {
+  unsigned size;
+  char text[];
+};
+const AbortMessage* const* abort_message;
 
 void OnTerminate() {
   uncaught_type = abi::__cxa_current_exception_type();
@@ -164,12 +174,23 @@ void DescribeSetup(const NodeSetup& setup) {
 void PrepareCrashFields() {
   if (earlier_terminate) return;
   earlier_terminate = std::set_terminate(OnTerminate);
+  abort_message = static_cast<AbortMessage**>(dlvsym(RTLD_DEFAULT, "__abort_msg", "GLIBC_PRIVATE"));
   // Protobuf builds its table of names at the first use.
   (void)tf::DataType_Name(tf::DataType(tf::DT_FLOAT));
 }
 
-void DescribeThread() {
+void DescribeThread(const siginfo_t& info, const void* context) {
   crash_fields.Clear();
+  if (info.si_signo == SIGABRT && abort_message && *abort_message) {
+    crash_fields.Add("abort_message", std::string_view((*abort_message)->text).substr(0, 1000));
+  }
+  if (info.si_signo == SIGSEGV && context) {
+    const greg_t top = static_cast<const ucontext_t*>(context)->uc_mcontext.gregs[REG_RSP];
+    if (std::abs(reinterpret_cast<greg_t>(info.si_addr) - top) < 4096) {
+      crash_fields.Add("stack_overflow", "1");
+    }
+  }
+  if (const char* report = GuardReport(info, context)) crash_fields.Add("guard", report);
   const std::type_info* uncaught = uncaught_type;
   if (uncaught && terminating_thread == pthread_self())
     crash_fields.Add("exception", uncaught->name());

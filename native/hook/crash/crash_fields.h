@@ -2,6 +2,8 @@
 #ifndef TFNDBG_NATIVE_HOOK_CRASH_CRASH_FIELDS_H_
 #define TFNDBG_NATIVE_HOOK_CRASH_CRASH_FIELDS_H_
 
+#include <signal.h>
+
 #include <string_view>
 
 namespace tfndbg {
@@ -11,7 +13,7 @@ void PrepareCrashFields();
 
 // Both need the crash lock. The fields that were complete stay valid if DescribeThread is
 // abandoned.
-void DescribeThread();
+void DescribeThread(const siginfo_t& info, const void* context);
 std::string_view CrashFields();
 
 }  // namespace tfndbg

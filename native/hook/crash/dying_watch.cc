@@ -9,8 +9,8 @@
 #include <cstdio>
 
 #include "absl/algorithm/container.h"
+#include "native/hook/crash/containment.h"
 #include "native/hook/crash/crash_fields.h"
-#include "native/hook/crash/guard.h"
 #include "native/hook/crash/native_stack.h"
 #include "native/hook/watch/active_watches.h"
 #include "native/hook/watch/call_keys.h"
@@ -58,10 +58,9 @@ const Origin& DyingOrigin() {
 
 void InterruptCall(Watch& watch, int slot, CallKey key) {
   const Origin& origin = DyingOrigin();
-  const Call* call = origin.call;
-  const bool running = call && call->origin.call == call && call->origin.call_id == origin.call_id;
-  if (running) key.iteration = IterationOf(*call);
-  watch.Interrupt(running ? call : nullptr, origin.views[slot], key);
+  const Call* call = RunningCallOf(origin);
+  if (call) key.iteration = IterationOf(*call);
+  watch.Interrupt(call, origin.views[slot], key);
 }
 
 CallKey DyingKey() { return KeyOf(DyingOrigin(), syscall(SYS_gettid), MonotonicNanoseconds()); }
@@ -74,21 +73,21 @@ CallKey RecordCrash(const siginfo_t& info, const void* context) {
   record = {0, DyingKey(), sizeof(CrashRecord), number, info.si_code};
   if (IsFault(info)) record.address = reinterpret_cast<uintptr_t>(info.si_addr);
   CaptureStack(number, context, record.stack);
-  RunGuarded(number, kSecondsToRecord, [] { DescribeThread(); });
+  RunContained(number, kSecondsToRecord, [&] { DescribeThread(info, context); });
   ForEachWatchLocked([&](int slot, Watch& watch) {
     const auto store = [&] { watch.Crash(DyingOrigin().views[slot], record, CrashFields()); };
     // That fails if the signal interrupted a write to the journal, which then stays locked.
-    if (!RunGuarded(number, kSecondsToRecord, store)) return;
-    RunGuarded(number, kSecondsToRecord, [&] { SaveMemoryMap(watch.options().folder); });
-    RunGuarded(number, kSecondsToRecord, [&] { SavePythonStack(watch.options().folder); });
-    RunGuarded(number, kSecondsToSaveInputs, [&] { InterruptCall(watch, slot, record.key); });
+    if (!RunContained(number, kSecondsToRecord, store)) return;
+    RunContained(number, kSecondsToRecord, [&] { SaveMemoryMap(watch.options().folder); });
+    RunContained(number, kSecondsToRecord, [&] { SavePythonStack(watch.options().folder); });
+    RunContained(number, kSecondsToSaveInputs, [&] { InterruptCall(watch, slot, record.key); });
   });
   return record.key;
 }
 
 void RecordSurvival(int number, const CallKey& key) {
   ForEachWatchLocked([&](int, Watch& watch) {
-    RunGuarded(number, kSecondsToRecord, [&] {
+    RunContained(number, kSecondsToRecord, [&] {
       const SurvivedRecord record = {0, key};
       watch.journal().AppendBytes(RecordType::kSurvived, &record, sizeof record, {});
     });
@@ -98,7 +97,7 @@ void RecordSurvival(int number, const CallKey& key) {
 void RecordInterruption() {
   const CrashLock lock;
   ForEachWatchLocked([](int slot, Watch& watch) {
-    RunGuarded(SIGABRT, kSecondsToSaveInputs, [&] { InterruptCall(watch, slot, DyingKey()); });
+    RunContained(SIGABRT, kSecondsToSaveInputs, [&] { InterruptCall(watch, slot, DyingKey()); });
   });
 }
 

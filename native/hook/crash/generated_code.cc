@@ -1,6 +1,6 @@
 #include "native/hook/crash/generated_code.h"
 
-#include "native/hook/crash/guard.h"
+#include "native/hook/crash/containment.h"
 
 // From libgcc. `bases` receives three pointers.
 extern "C" const void* _Unwind_Find_FDE(const void* address, void* bases);
@@ -27,7 +27,7 @@ bool FollowsIndirectCall(uint64_t address) {
 // Returns null if the stack ends first.
 const uint64_t* NextReturnAddress(int number, const uint64_t* slot, const uint64_t* end) {
   const uint64_t* volatile found = nullptr;
-  RunGuarded(number, kSecondsToSearch, [&] {
+  RunContained(number, kSecondsToSearch, [&] {
     for (; slot < end && !found; ++slot) {
       if (HasUnwindTable(*slot - 1) && FollowsIndirectCall(*slot)) found = slot;
     }

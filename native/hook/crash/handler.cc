@@ -9,10 +9,10 @@
 
 #include <cerrno>
 
+#include "native/hook/crash/containment.h"
 #include "native/hook/crash/crash_fields.h"
 #include "native/hook/crash/dispositions.h"
 #include "native/hook/crash/dying_watch.h"
-#include "native/hook/crash/guard.h"
 #include "native/hook/crash/native_stack.h"
 #include "native/hook/watch/active_watches.h"
 
@@ -67,7 +67,7 @@ class Delivery {
     CrashLock::Lock();
     Record();
     ForEachWatchLocked(
-        [&](int, Watch& watch) { RunGuarded(number(), 1, [&] { watch.AnnounceCrash(); }); });
+        [&](int, Watch& watch) { RunContained(number(), 1, [&] { watch.AnnounceCrash(); }); });
     signal(number(), SIG_DFL);
     if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number(), &info_) != 0) {
       raise(number());
@@ -110,7 +110,7 @@ class Delivery {
 
 void HandleSignal(siginfo_t* info, void* context) {
   if (info->si_signo == SIGBUS && IsFault(*info) && MappedFile::DetachAt(info->si_addr)) return;
-  if (InterceptForGuardedStep(*info)) return;
+  if (InterceptForContainedStep(*info)) return;
   ++running_handlers;
   Delivery delivery(info, context);
   if (!delivery.PassOn()) return delivery.Die();

@@ -3,12 +3,14 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <link.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include <algorithm>
 
+#include "native/hook/crash/containment.h"
 #include "native/hook/crash/generated_code.h"
-#include "native/hook/crash/guard.h"
 
 namespace tfndbg {
 namespace {
@@ -35,14 +37,17 @@ bool Unwind(int number, NativeStack& stack) {
   static void* frames[kHandlerFrames + kCrashFrames];
   std::fill(std::begin(frames), std::end(frames), nullptr);
   const bool finished =
-      RunGuarded(number, kSecondsToUnwind, [] { backtrace(frames, std::size(frames)); });
+      RunContained(number, kSecondsToUnwind, [] { backtrace(frames, std::size(frames)); });
 
   // Start below the outermost signal frame: another handler may have raised the signal again.
-  struct sigaction installed;
-  sigaction(number, nullptr, &installed);
+  // The kernel is asked, since TSAN's sigaction leaves out the restorer.
+  struct {
+    void *handler, *flags, *restorer, *mask;
+  } installed = {};
+  syscall(SYS_rt_sigaction, number, nullptr, &installed, sizeof installed.mask);
   int start = 0;
   for (int i = 0; i < kHandlerFrames; ++i) {
-    if (frames[i] == reinterpret_cast<void*>(installed.sa_restorer)) start = i + 1;
+    if (frames[i] == installed.restorer) start = i + 1;
   }
   for (int i = 0; i < kCrashFrames; ++i) {
     stack[i] = start ? reinterpret_cast<uintptr_t>(frames[start + i]) : 0;
@@ -56,7 +61,7 @@ void AddCallersOfGeneratedCode(int number, ucontext_t& context, NativeStack& sta
     static NativeStack callers;
     if (!Unwind(number, callers) || !callers[kFewestCallers - 1]) return false;
     bool is_known = false;
-    RunGuarded(number, kSecondsToUnwind, [&] {
+    RunContained(number, kSecondsToUnwind, [&] {
       is_known = std::all_of(std::begin(callers), std::end(callers),
                              [](uint64_t each) { return !each || HasUnwindTable(each - 1); });
     });
@@ -81,7 +86,7 @@ void CaptureStack(int number, const void* context, NativeStack& stack) {
   const uint64_t instruction = interrupted.uc_mcontext.gregs[REG_RIP];
   if (!stack[0]) stack[0] = instruction;
   bool is_generated = false;
-  RunGuarded(number, kSecondsToUnwind, [&] { is_generated = !HasUnwindTable(instruction); });
+  RunContained(number, kSecondsToUnwind, [&] { is_generated = !HasUnwindTable(instruction); });
   if (is_generated && stack[0] == instruction) {
     AddCallersOfGeneratedCode(number, interrupted, stack);
   }

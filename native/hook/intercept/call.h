@@ -64,6 +64,13 @@ class RunningCall {
   Scoped<Origin> origin_;
 };
 
+// Null if that call is over, or there is none.
+inline const Call* RunningCallOf(const Origin& origin) {
+  const Call* call = origin.call;
+  const bool running = call && call->origin.call == call && call->origin.call_id == origin.call_id;
+  return running ? call : nullptr;
+}
+
 // False also on a muted thread.
 bool AnyWatch();
 void BeginCall(Call& call);

@@ -7,6 +7,7 @@
 #include "native/hook/crash/handler.h"
 #include "native/hook/intercept/debugger.h"
 #include "native/hook/intercept/logs.h"
+#include "native/hook/watch/guarded_tensors.h"
 #include "native/hook/watch/steps.h"
 
 namespace tfndbg {
@@ -51,9 +52,10 @@ int StartWatch(WatchOptions options) {
   CatchCrashes();
   for (int slot = 0; slot < kMaxWatches; ++slot) {
     if (watches[slot]) continue;
-    auto* watch = new Watch(std::move(options), ++last_serial);
+    auto watch = std::make_unique<Watch>(std::move(options), ++last_serial);
+    if (watch->options().guard) SetGuarding(true);
     NameFunctions(*watch);
-    watches[slot] = watch;
+    watches[slot] = watch.release();
     if (++watch_count == 1) StartListeningToLogs();
     FollowThreadPools();
     tfndbg_watch_started();
@@ -72,6 +74,9 @@ void StopWatch(int handle) {
   WaitForCrashHandlers();
   WaitForBusyThreads();
   watch->CheckFiles();
+  bool guarded = false;
+  ForEachWatchLocked([&](int, Watch& other) { guarded |= other.options().guard; });
+  SetGuarding(guarded);
   if (--watch_count > 0) return;
   StopListeningToLogs();
   RestartStepNumbers();

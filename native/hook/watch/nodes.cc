@@ -230,6 +230,7 @@ Node* NodeTable::Intern(const Call& call) {
   node.asked_op = op_table_.AskedOp(kernel.type_string());
   node.selected = Selected(kernel, options_);
   node.keeps_inputs = MatchesAny(node, kernel, options_.keep_inputs);
+  node.allowed = MatchesAny(node, kernel, options_.allow);
   node.sends_values = MatchesAny(node, kernel, options_.stream_values);
   if (kernel.type_string() == "NextIteration") node.loop = std::make_shared<LoopSamples>();
   node.on_cpu = call.device->device_type() == tf::DEVICE_CPU;

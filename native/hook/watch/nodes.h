@@ -42,6 +42,7 @@ struct Node {
   std::string asked_op;   // see OpTable::AskedOp
   bool selected = false;  // by the filters on ops and names
   bool keeps_inputs = false;
+  bool allowed = false;  // to leave its outputs unwritten
   bool sends_values = false;
   uint32_t last_verdict = 0;  // see Selections
   bool on_cpu = false;

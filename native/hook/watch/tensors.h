@@ -1,4 +1,5 @@
-// A kernel's inputs, outputs and variables. No other code takes a tensor from an OpKernelContext.
+// A kernel's inputs, outputs and variables. Only the guard, which never reads a device, takes a
+// tensor from an OpKernelContext in another way.
 #ifndef TFNDBG_NATIVE_HOOK_WATCH_TENSORS_H_
 #define TFNDBG_NATIVE_HOOK_WATCH_TENSORS_H_
 

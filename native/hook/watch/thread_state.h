@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "native/guard/checks.h"
 #include "native/hook/watch/watch.h"
 
 namespace tfndbg {
@@ -24,6 +25,7 @@ struct alignas(64) ThreadState {
   // The thread's CurrentOrigin(), for the crash handler.
   const Origin* origin = nullptr;
   NodeSetup setup = {};
+  const guard::Violation* violation = nullptr;  // why the thread is aborting
   struct {
     uint32_t watch_serial;
     Watch::Writer* writer;

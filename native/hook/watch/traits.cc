@@ -15,9 +15,13 @@ bool Holds(const tf::DataTypeVector& types, tf::DataType type) {
 
 int FirstUnwrittenOutput(const tf::OpKernel& kernel, const OpTable& table) {
   const std::string& op = kernel.type_string();
-  if (table.Has(op, "LEAVES_OUTPUTS_UNWRITTEN")) {
-    const auto init = kernel.def().attr().find("init");
-    return init != kernel.def().attr().end() && init->second.b() ? INT_MAX : 0;
+  const auto is_set = [&](const char* name) {
+    const auto attribute = kernel.def().attr().find(name);
+    return attribute != kernel.def().attr().end() && attribute->second.b();
+  };
+  if (table.Has(op, "LEAVES_OUTPUTS_UNWRITTEN")) return is_set("init") ? INT_MAX : 0;
+  if (table.Has(op, "HAS_OPTIONAL_VECTORS")) {
+    return is_set("compute_v") || is_set("compute_uv") ? INT_MAX : 1;
   }
   if (table.Has(op, "HAS_RESERVE_SPACE")) return 3;
   return table.Has(op, "HAS_WORKSPACE") ? 1 : INT_MAX;

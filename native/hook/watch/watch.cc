@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "native/hook/intercept/call_sites.h"
+#include "native/hook/watch/guarded_tensors.h"
 #include "native/hook/watch/tensors.h"
 #include "tensorflow/core/platform/hash.h"
 
@@ -62,6 +63,7 @@ View Watch::Begin(Call& call, const CallKey& key, Writer& writer) {
   const int64_t step =
       call.origin.function ? call.origin.step : marked_step_.load(std::memory_order_relaxed);
   View view = {node, nullptr, step, serial_};
+  if (options_.guard && node->on_cpu) CheckBeforeKernel(call);
   view.in_flight = writer.in_flight.BeginKernel(call, *node, Locate(key, view));
   // With a condition on values, any kernel may stop. Copying the inputs of all would be too slow.
   const bool keeps_inputs = node->keeps_inputs || (stepper_ && stepper_->WantsAnyCall() &&
@@ -115,6 +117,10 @@ void Watch::BeginStep(CallKey key, const CallSite* site, Writer& writer) {
 }
 
 bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns, Writer& writer) {
+  if (options_.guard && view.node->on_cpu) {
+    CheckAfterKernel(call, *view.node);
+    if (const uint64_t count = UnguardedTensors()) journal_.header().unguarded_tensors = count;
+  }
   InFlightSlots::End(view.in_flight, end_ns);
   if (view.node->loop && view.node->on_cpu)
     WatchLoop(call, *view.node, Locate(key, view), journal_);

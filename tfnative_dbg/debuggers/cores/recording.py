@@ -14,6 +14,7 @@ from tfnative_dbg.debuggers.setup import layout
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.findings.crash import core as stored
+from tfnative_dbg.findings.crash import heap
 from tfnative_dbg.findings.model import Evidence, Kernel, MissingInput
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.names import dtype_name
@@ -109,6 +110,8 @@ def _describe(core: CoreFile, decoder: Decoder, folder: Path) -> stored.StoredCr
         else f"the core holds no crash, and was taken while {names or 'no kernel'} ran"
     }
     found |= {"signal": first.signal if fatal else None, "stack": stack}
+    if fatal and heap.was_damaged(stack, ""):
+        return {**found, "message": f"{heap.DAMAGED}; {fatal} in glibc's allocator"}
     found["python"] = stacks.users_line(core, threads, blamed or first.id)
     return {**found, **_at_call(decoder, running[blamed], folder)} if blamed else found
 

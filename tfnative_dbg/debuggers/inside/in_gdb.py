@@ -7,6 +7,7 @@ import importlib
 import itertools
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
@@ -215,7 +216,11 @@ class Gdb(session.Session):
 
     def apply(self, setup: Setup) -> None:
         for name, value in setup["variables"].items():
-            gdb.execute(f"set environment {name}={value}")
+            if name == "LD_PRELOAD":
+                # Not for the shell that starts the program, which would crash on TSAN.
+                gdb.execute(f"set exec-wrapper env {shlex.quote(f'{name}={value}')}")
+            else:
+                gdb.execute(f"set environment {name}={value}")
         for stop in setup["stops"]:
             if ":" in stop:
                 file, _, line = stop.rpartition(":")

@@ -4,6 +4,7 @@ import json
 import shlex
 
 from tfnative_dbg.findings.advice import gdb_command
+from tfnative_dbg.findings.crash import heap
 from tfnative_dbg.findings.finding import finding
 from tfnative_dbg.findings.model import Evidence, Finding
 from tfnative_dbg.findings.saved import can_run_alone
@@ -27,6 +28,8 @@ def find(folder: Folder) -> list[Finding]:
     is_stock = kernel and kernel["class"] and can_run_alone(known["ran_as"] or "")
     if known["signal"] and is_stock and saved and not saved["missing"]:
         next_step = shlex.join(["tfndbg", "gdb", "--replay", str(folder.path)])
+    elif known["message"].startswith(heap.DAMAGED):
+        next_step = "run the job again with `tfndbg run --sanitize guard`"
     else:
         next_step = gdb_command(folder)
     if known["signal"]:

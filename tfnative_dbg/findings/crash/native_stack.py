@@ -63,10 +63,10 @@ def _with_lines(library: str, offsets: list[int]) -> list[StackFrame]:
     ]
 
 
-def _symbolized(library: str, inode: int, offsets: list[int]) -> list[StackFrame]:
+def symbolized(library: str, offsets: list[int], inode: int | None = None) -> list[StackFrame]:
     with contextlib.suppress(Error, OSError, KeyError, subprocess.CalledProcessError):
         # If the library has been replaced since, its symbols would be wrong.
-        if inode and os.stat(library).st_ino == inode:
+        if inode in (None, os.stat(library).st_ino):
             if os.path.exists(f"{library}.dwp") and CLANG.find():
                 return _with_lines(library, offsets)
             return [
@@ -90,7 +90,7 @@ def native_stack(part: Path, addresses: Sequence[int]) -> list[StackFrame]:
     offsets = defaultdict(list)
     for library, inode, offset in places:
         offsets[library, inode].append(offset)
-    names = {key: iter(_symbolized(*key, wanted)) for key, wanted in offsets.items()}
+    names = {key: iter(symbolized(key[0], wanted, key[1])) for key, wanted in offsets.items()}
     frames = [
         next(names[library, inode]) | {"library": library or None, "offset": offset}
         for library, inode, offset in places

@@ -79,6 +79,15 @@ def _after_edit(folder: Folder, part: ProcessRecording | None, found: Evidence) 
     return advice.command_for(folder.metadata, "run", *source)
 
 
+def after_heap_damage(folder: Folder, noticed_in: str | None) -> str:
+    if folder.metadata.get("guard"):
+        return (
+            "the damage is not to a tensor; rebuild the kernels that you suspect, with "
+            "`tfndbg run --debug OP --sanitize address`"
+        ) + (f". It was noticed in {noticed_in}" if noticed_in else "")
+    return advice.under_guard(folder.metadata)
+
+
 def choose(folder: Folder, part: ProcessRecording | None, found: Evidence) -> str:
     # A sanitizer is the last step before the edit, since it may find an earlier fault.
     is_sanitized = found.get("sanitizer") or folder.metadata.get("sanitize")

@@ -1,4 +1,4 @@
-"""Reads what ASAN, UBSAN and Eigen's checks wrote into the recording."""
+"""Reads what ASAN, TSAN, UBSAN and Eigen's checks wrote into the recording."""
 
 import re
 from collections.abc import Iterator
@@ -7,15 +7,18 @@ from pathlib import PurePath
 
 from tfnative_dbg.environment.native_code import is_library_code, qualified_name
 from tfnative_dbg.findings.crash import next_step
+from tfnative_dbg.findings.crash.races import Race
 from tfnative_dbg.findings.crash.signals import interrupted_call
-from tfnative_dbg.findings.finding import finding
+from tfnative_dbg.findings.finding import at_key, finding
 from tfnative_dbg.findings.model import Evidence, Finding, SanitizerReport, StackFrame
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.process import ProcessRecording
 
 _MOST_REPORTS = 20
 _START = re.compile(
     r"^==\d+==\s*(?:ERROR: )?\w+Sanitizer: (?P<asan>.*)"
+    r"|^WARNING: ThreadSanitizer: (?P<tsan>.*?)(?: on vptr.*)? \(pid=.*"
     r"|^.*: Eigen check failed: (?P<eigen>.*)\n.*runtime error.*"
     r"|^.*: runtime error: (?P<ubsan>.*)",
     re.MULTILINE,
@@ -59,17 +62,21 @@ def own_frames(stack: str) -> list[Frame]:
 
 def reports(log: str) -> Iterator[tuple[str, str]]:
     """For each report in the log: the error's name, and the full text."""
-    starts = list(_START.finditer(log))[:_MOST_REPORTS]
-    for start, following in zip(starts, [*starts[1:], None], strict=False):
+    starts = list(_START.finditer(log))
+    for start, following in zip(starts[:_MOST_REPORTS], [*starts[1:], None], strict=False):
         if start["asan"]:
             error = re.split(r" on |:| 0x| \(", start["asan"].removeprefix("attempting "))[0]
         else:
-            error = start["ubsan"] or f"Eigen check failed: {start['eigen']}"
+            error = start["tsan"] or start["ubsan"] or f"Eigen check failed: {start['eigen']}"
         yield error, log[start.start() : following.start() if following else None]
 
 
 def _place(frame: Frame) -> str:
     return f"{PurePath(frame.file).name}:{frame.line}"
+
+
+def _at(frames: list[Frame]) -> str:
+    return f" at {_place(frames[0])}" if frames else ""
 
 
 def first_stack(text: str) -> list[Frame]:
@@ -81,19 +88,31 @@ def details(error: str, text: str, log_name: str) -> SanitizerReport:
     facts = [found[1] or found[0] for found in _FACTS.finditer(text)]
     if (freed := _FREED.search(text)) and (freeing := own_frames(freed[1])):
         facts.append(f"freed at {_place(freeing[0])}")
+    facts += Race(text).facts(lambda stack: _at(own_frames(stack)))
     frames = [frame.as_json() for frame in first_stack(text)]
     return {"error": error, "facts": facts, "frames": frames, "log": log_name, "text": text}
+
+
+def _racing_call(part: ProcessRecording | None, op: str) -> Evidence:
+    """For a thread that the watch does not follow, such as one that the kernel started."""
+    calls = [call for call in in_flight(part) if call.node.ran_as == op] if part else []
+    return at_key(part, calls[0].key) if part and len(calls) == 1 else {"op": op}
 
 
 def _describe(
     folder: Folder, error: str, text: str, log_name: str, part: ProcessRecording | None
 ) -> Finding:
-    frames = first_stack(text)
+    race = Race(text)
     where: Evidence = interrupted_call(part) if part else {}
-    message = error + (f", in {where['op']}" if where.get("op") else "")
-    message += f" at {_place(frames[0])}" if frames else ""
+    if race.op and not where.get("op"):
+        where = _racing_call(part, race.op)
+    message = error + race.between + (f", in {where['op']}" if where.get("op") else "")
+    message += _at(first_stack(text))
     where |= {"sanitizer": details(error, text, log_name)}
-    return finding("sanitizer", "error", message, next_step.choose(folder, part, where), where)
+    # A saved call is no use if it takes two calls to race.
+    replayable = part if race.is_within_call or not race.op else None
+    step = next_step.choose(folder, replayable, where)
+    return finding("sanitizer", "error", message, step, where)
 
 
 def find(folder: Folder) -> list[Finding]:

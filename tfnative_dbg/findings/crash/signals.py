@@ -13,8 +13,9 @@ from tfnative_dbg.environment import user_code
 from tfnative_dbg.environment.functions import demangled
 from tfnative_dbg.findings import saved
 from tfnative_dbg.findings.context import lead_up, pending
-from tfnative_dbg.findings.crash import next_step
-from tfnative_dbg.findings.crash.native_stack import native_stack
+from tfnative_dbg.findings.crash import heap, next_step
+from tfnative_dbg.findings.crash.guard import Violation
+from tfnative_dbg.findings.crash.native_stack import has_own_line, native_stack
 from tfnative_dbg.findings.finding import at_key, finding, tensors_of
 from tfnative_dbg.findings.model import Evidence, Finding, LogMessage
 from tfnative_dbg.recording.folder import Folder
@@ -73,6 +74,8 @@ def _why(record: Any, fields: dict[str, str], logs: list[LogMessage]) -> str:
         return f": {fatal[-1].splitlines()[0][:_LONGEST_REASON]}" if fatal[-1] else ""
     if record["signal"] == signal.SIGABRT and "exception" in fields:
         return f": uncaught {demangled(fields['exception'])}"
+    if said := fields.get("abort_message", "").strip():
+        return f": {said.splitlines()[0][:_LONGEST_REASON]}"
     has_address = record["signal"] in (signal.SIGSEGV, signal.SIGBUS) and record["code"] > 0
     return f", at address {int(record['address']):#x}" if has_address else ""
 
@@ -120,6 +123,31 @@ def _outside_kernels(
     return f"on a thread that serves no known kernel; the candidates are {names}"
 
 
+def _unblamed(found: Evidence) -> Evidence:
+    """Without the op and the line, which only came across what other code had done."""
+    kept: Evidence = {"worker": found["worker"], "signal": found["signal"], "stack": found["stack"]}
+    return kept | {"timeline": found["timeline"], "logs": found["logs"]}
+
+
+def _of_guard(
+    folder: Folder, part: ProcessRecording, violation: Violation, place: str, found: Evidence
+) -> Finding:
+    inputs = [each["name"] for each in found.get("inputs", [])]
+    if violation.late:
+        found, place = _unblamed(found), "by earlier code"
+    else:
+        found["timeline"] = []
+    # The stack of such an abort only leads to the guard's check.
+    if found["signal"] == signal.SIGABRT and (violation.role or violation.late):
+        found["stack"] = []
+    frames = [*filter(has_own_line, found["stack"])]
+    found["sanitizer"] = violation.report(inputs, frames)
+    if violation.needs_earlier_calls:
+        found["saved"] = None
+    message = f"{violation.headline(inputs)}, {place}"
+    return finding("sanitizer", "error", message, next_step.choose(folder, part, found), found)
+
+
 def _describe(folder: Folder, part: ProcessRecording) -> Finding:
     # An earlier one was survived by a handler that did not return, or came just before this one.
     record, fields = part.crashes[-1]
@@ -138,8 +166,19 @@ def _describe(folder: Folder, part: ProcessRecording) -> Finding:
             place += ", in a shard on a pool thread"
     else:
         place = _outside_kernels(part, key, fields, found)
-    message = f"{signal.Signals(int(record['signal'])).name} {place}"
-    message += _why(record, fields, found["logs"])
+    if "guard" in fields:
+        return _of_guard(folder, part, Violation.parse(fields["guard"]), place, found)
+    name = signal.Signals(int(record["signal"])).name
+    abort_message = " ".join(fields.get("abort_message", "").split())
+    if "stack_overflow" not in fields and heap.was_damaged(found["stack"], abort_message):
+        said = (
+            f"glibc's message is: {abort_message}"
+            if abort_message
+            else f"{name} in glibc's allocator"
+        )
+        step = next_step.after_heap_damage(folder, found.get("op"))
+        return finding("crash", "error", f"{heap.DAMAGED}; {said}", step, _unblamed(found))
+    message = f"{name} {place}{_why(record, fields, found['logs'])}"
     return finding("crash", "error", message, next_step.choose(folder, part, found), found)
 
 

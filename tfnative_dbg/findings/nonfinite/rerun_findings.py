@@ -86,9 +86,9 @@ def _not_rerun(step: SavedStep, outer: Finding, options: Metadata) -> Finding:
     return _adding(outer, why, remedy, _saved(step))
 
 
-def _reason(result: RerunResult) -> str:
+def kernel_words(message: str) -> str:
     """The kernel's own words, without the tags that the executor puts around them."""
-    said = re.sub(r"\{\{.*?\}\}|\[\[.*?\]\]|\[Op:\w+\]", "", result.get("message", ""))
+    said = re.sub(r"\{\{.*?\}\}|\[\[.*?\]\]|\[Op:\w+\]", "", message)
     return textwrap.shorten(said, _LONGEST_REASON, placeholder=" ...")
 
 
@@ -102,7 +102,7 @@ def _failed_kernel(rerun: Folder, result: RerunResult, value: str) -> list[Findi
                 continue
             where, pinned = at_call(part, row, node), part.kept(Type.TENSOR)
             message = f"{value} born in {where['op']}, which raises when it is not compiled"
-            message += f": {_reason(result) or row.status}"
+            message += f": {kernel_words(result.get('message', '')) or row.status}"
             tensors = tensors_of(part, pinned[pinned["call"] == key["call"]], node)
             return [
                 finding("nonfinite", "error", message, "", where, tensors, {"cause": "computed"})
@@ -207,7 +207,9 @@ def _unexplained(outer: Finding, step: SavedStep, options: Metadata) -> Finding:
         remark = f"in a rerun, a NaN that the allow-list let pass {result['message']}"
         return _adding(outer, remark, replay, rerun)
     if outcome == "raised":
-        return _adding(outer, f"its rerun failed: {_reason(result)}", replay, rerun)
+        return _adding(
+            outer, f"its rerun failed: {kernel_words(result.get('message', ''))}", replay, rerun
+        )
     return _adding(outer, "a rerun shows that the step was given it", replay, rerun)
 
 

@@ -17,7 +17,7 @@ from tfnative_dbg.environment import user_code
 from tfnative_dbg.recording.names import function_name
 from tfnative_dbg.watch import _hooks, observer
 from tfnative_dbg.watch.context import capture
-from tfnative_dbg.watch.python_hooks import graphs, layers, results
+from tfnative_dbg.watch.python_hooks import compared_calls, graphs, layers, results
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 _UNPLACED_NODE = re.compile(r"Cannot assign a device for operation '?([^\s:']+)")
@@ -63,7 +63,8 @@ def _call_function(
     observer.describe(graph)
     step = _hooks.enter_step(function := _step_name(graph), "")
     try:
-        outputs = stock(context, name, tensor_inputs, *args, **kwargs)
+        with compared_calls.saving(graph, function, step, tensor_inputs):
+            outputs = stock(context, name, tensor_inputs, *args, **kwargs)
         results.keep(function, step, graph, outputs)
         return outputs
     except tf.errors.OpError as error:
@@ -77,6 +78,7 @@ def _call_function(
 def _run_session(session: Any, run: Callable[[], Any]) -> Any:
     graph = graphs.session_graph(session.graph)
     observer.describe(graph, session)
+    compared_calls.leave_out("Session.run", "only functions are saved")
     if not _hooks.enter_step("Session.run", graph):
         return run()
     try:

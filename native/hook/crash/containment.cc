@@ -1,4 +1,4 @@
-#include "native/hook/crash/guard.h"
+#include "native/hook/crash/containment.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -12,14 +12,14 @@
 namespace tfndbg {
 namespace {
 
-std::atomic<pid_t> lock_owner = 0, guarded_thread = 0;
+std::atomic<pid_t> lock_owner = 0, contained_thread = 0;
 // The lock guards these.
 int lock_depth = 0;
 uint32_t deferred_signals = 0;
 sigjmp_buf step_exit;
 
-[[maybe_unused]] const int guard_fork_handler = pthread_atfork(nullptr, nullptr, [] {
-  lock_owner = guarded_thread = 0;
+[[maybe_unused]] const int containment_fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  lock_owner = contained_thread = 0;
   lock_depth = deferred_signals = 0;
 });
 
@@ -47,9 +47,9 @@ CrashLock::~CrashLock() {
 
 bool CrashLock::IsHeld() { return lock_owner != 0; }
 
-bool RunGuarded(int number, int seconds, absl::FunctionRef<void()> step) {
+bool RunContained(int number, int seconds, absl::FunctionRef<void()> step) {
   // A sanitizer can report a fault inside a step, and then calls us again.
-  if (guarded_thread) return false;
+  if (contained_thread) return false;
   // System calls, since older versions of glibc allocate in timer_create().
   sigevent event = {};
   event.sigev_notify = SIGEV_THREAD_ID;
@@ -65,7 +65,7 @@ bool RunGuarded(int number, int seconds, absl::FunctionRef<void()> step) {
   pthread_sigmask(SIG_BLOCK, nullptr, &mask);
   volatile bool finished = false;
   if (sigsetjmp(step_exit, 1) == 0) {
-    guarded_thread = ThisThread();
+    contained_thread = ThisThread();
     pthread_sigmask(SIG_UNBLOCK, &fatal, nullptr);
     const itimerspec limit = {{}, {seconds, 0}};
     syscall(SYS_timer_settime, timer, 0, &limit, nullptr);
@@ -74,13 +74,13 @@ bool RunGuarded(int number, int seconds, absl::FunctionRef<void()> step) {
   }
   syscall(SYS_timer_delete, timer);
   pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-  guarded_thread = 0;
+  contained_thread = 0;
   return finished;
 }
 
-bool InterceptForGuardedStep(const siginfo_t& info) {
+bool InterceptForContainedStep(const siginfo_t& info) {
   const bool timed_out = info.si_code == SI_TIMER && info.si_value.sival_ptr == &step_exit;
-  if (guarded_thread != ThisThread()) return timed_out;
+  if (contained_thread != ThisThread()) return timed_out;
   const bool aborted = info.si_signo == SIGABRT && info.si_code == SI_TKILL;
   if (timed_out || aborted || IsFault(info)) siglongjmp(step_exit, 1);
   deferred_signals |= 1 << info.si_signo;

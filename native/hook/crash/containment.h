@@ -1,6 +1,6 @@
 // Keeps the recording of a crash from racing, hanging or crashing in its turn.
-#ifndef TFNDBG_NATIVE_HOOK_CRASH_GUARD_H_
-#define TFNDBG_NATIVE_HOOK_CRASH_GUARD_H_
+#ifndef TFNDBG_NATIVE_HOOK_CRASH_CONTAINMENT_H_
+#define TFNDBG_NATIVE_HOOK_CRASH_CONTAINMENT_H_
 
 #include <signal.h>
 
@@ -21,15 +21,16 @@ class CrashLock {
 // Abandons `step`, and returns false, if it faults or takes longer than `seconds`: a crash can
 // leave any memory corrupt and any lock held. The timer sends `number`, the signal that is already
 // being handled, so the job's own timers and signals are untouched. Needs the crash lock.
-bool RunGuarded(int number, int seconds, absl::FunctionRef<void()> step);
+bool RunContained(int number, int seconds, absl::FunctionRef<void()> step);
 
-// For the signal handler to call first. Does not return if the signal ends a guarded step. Returns
-// true if there is no more to do: a signal that was sent during a step is raised again later.
-bool InterceptForGuardedStep(const siginfo_t& info);
+// For the signal handler to call first. Does not return if the signal ends a contained step.
+// Returns true if there is no more to do: a signal that was sent during a step is raised again
+// later.
+bool InterceptForContainedStep(const siginfo_t& info);
 
 // Whether the processor raised it, as opposed to kill(), raise() or abort().
 inline bool IsFault(const siginfo_t& info) { return info.si_code > 0; }
 
 }  // namespace tfndbg
 
-#endif  // TFNDBG_NATIVE_HOOK_CRASH_GUARD_H_
+#endif  // TFNDBG_NATIVE_HOOK_CRASH_CONTAINMENT_H_
