@@ -1,4 +1,4 @@
-"""Four training steps. Each function returns a step of a model of its own."""
+"""The steps that are timed. Each function returns a step of a model of its own."""
 
 import functools
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def _training(model: keras.Model, batch_size: int, compiled: bool) -> Step:
     @tf.function(jit_compile=compiled)
     def step() -> None:
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(tf.square(model(batch) - targets))
+            loss = tf.reduce_mean(tf.square(model(batch, training=True) - targets))
         optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
 
     return step
@@ -49,11 +49,24 @@ def transformer(compiled: bool = False) -> Step:
     return _training(keras.Model(tokens, x), 8, compiled)
 
 
+def recurrent(compiled: bool = False) -> Step:
+    """Thousands of small kernels in a step."""
+    stack = [layers.LSTM(64), layers.Dense(10)]
+    return _training(keras.Sequential([keras.Input((50, 32)), *stack]), 32, compiled)
+
+
+def mobilenet(compiled: bool = False) -> Step:
+    model = keras.applications.MobileNetV2((96, 96, 3), weights=None, classifier_activation=None)
+    return _training(model, 8, compiled)
+
+
 WORKLOADS = {
     "eager: 200 ops on 4x4": eager,
     "MLP 784-256-256-10, batch 128, Adam": mlp,
     "CNN, two convolutions, 32x28x28": cnn,
     "transformer block, 8x64x128, 4 heads": transformer,
+    "LSTM, 50 steps of 64 units, batch 32": recurrent,
+    "MobileNetV2, 8x96x96": mobilenet,
 }
 COMPILED = {
     f"XLA: {title}": functools.partial(make, True)

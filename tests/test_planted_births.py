@@ -1,5 +1,6 @@
 """Random programs with one planted birth, or none, must give exactly that answer."""
 
+import functools
 import os
 import random
 
@@ -9,6 +10,7 @@ import tensorflow as tf
 from commands import errors
 
 import tfnative_dbg as dbg
+from tfnative_dbg.watch import recorder
 
 SEEDS = range(int(os.environ.get("TFNDBG_TEST_PROGRAMS", 40)))
 
@@ -48,8 +50,8 @@ def masked_birth(x):
 
 
 def supplied_mask(x):
-    scores = tf.stop_gradient(x) + tf.constant([0.0, -np.inf, 0.0, -np.inf])
-    return x + tf.nn.softmax(scores)
+    scores = tf.stop_gradient(x) + tf.constant([[0.0], [-np.inf], [0.0], [-np.inf]])
+    return x + tf.nn.softmax(scores, axis=0)
 
 
 PLANTS = {
@@ -64,7 +66,7 @@ HEALTHY = (
     lambda x: x * 0.5 + 0.1,
     lambda x: tf.reverse(x, [0]) * 0.9,
     lambda x: tf.concat([x[2:], x[:2]], 0),
-    lambda x: tf.reshape(tf.transpose(tf.reshape(x, [2, 2])), [4]),
+    lambda x: tf.reshape(tf.transpose(tf.reshape(x, [2, 2, -1]), [1, 0, 2]), x.shape),
     lambda x: tf.cumsum(x) * 0.25,
     masked_birth,
     supplied_mask,
@@ -93,7 +95,7 @@ def branch(body, choose):
 
 def loop(body, _):
     def step(i, x):
-        return i + 1, tf.ensure_shape(body(x), [4])
+        return i + 1, tf.ensure_shape(body(x), x.shape)
 
     return lambda x: tf.while_loop(lambda i, _: i < 2, step, (tf.constant(0), x))[1]
 
@@ -123,7 +125,7 @@ def differentiated(body, _):
 
 
 def program(rng, plant, depth, wrappers):
-    """A function of four floats, and a description of it."""
+    """A function of four rows of floats, and a description of it."""
     if depth == 0:
         chosen = plant or rng.choice(HEALTHY)
         return chosen, chosen.__name__
@@ -136,17 +138,21 @@ def program(rng, plant, depth, wrappers):
     return wrapper(lambda x: second(first(x)), rng.choice), f"{wrapper.__name__}({a}, {b})"
 
 
+def random_program(seed):
+    rng = random.Random(seed)
+    op = rng.choice([*PLANTS, None, None])
+    wrappers = [called, not_inlined, branch, loop, mapped, pipeline, differentiated]
+    return op, *program(rng, PLANTS.get(op), 3, wrappers)
+
+
 @pytest.mark.parametrize("graph", [False, True], ids=["eager", "graph"])
 def test_random_programs(graph):
-    wrappers = [called, not_inlined, branch, loop, mapped, pipeline, differentiated]
     wrong = []
     for seed in SEEDS:
-        rng = random.Random(seed)
-        op = rng.choice([*PLANTS, None, None])
-        function, described = program(rng, PLANTS.get(op), 3, wrappers)
+        op, function, described = random_program(seed)
         with dbg.watch() as watch:
             run = tf.function(function, autograph=False) if graph else function
-            result = run(tf.constant([0.5, 1.0, 1.5, 2.0])).numpy()
+            result = run(tf.constant([[0.5], [1.0], [1.5], [2.0]])).numpy()
         assert np.isfinite(result).all() == (op is None), described
         found = errors(watch)
         # The gradient of the planted op may go bad too, and is then blamed on the same line.
@@ -155,3 +161,24 @@ def test_random_programs(graph):
         if answer != (([(op, "computed")], {op}) if op else ([], set())):
             wrong.append(f"seed {seed}, {described}:\n{watch.findings()}")
     assert not wrong, "\n\n".join(wrong)
+
+
+@pytest.mark.fresh
+def test_shortcuts_change_no_finding():
+    """The tensors are large enough to be sharded. A node's first call takes no shortcut."""
+    tf.config.threading.set_intra_op_parallelism_threads(4)
+    tf.config.threading.set_inter_op_parallelism_threads(3)
+    values = tf.constant(np.linspace(0.5, 2, 4 * 20_000, dtype=np.float32).reshape(4, -1))
+    options = recorder.HookOptions
+    for seed in SEEDS[: len(SEEDS) // 2]:
+        op, function, described = random_program(seed)
+        run, answers = tf.function(function, autograph=False), []
+        for shortcuts in (True, False):
+            recorder.HookOptions = functools.partial(options, shortcuts=shortcuts)
+            with dbg.watch() as watch:
+                for _ in range(3):
+                    run(values).numpy()
+            found = watch.findings()
+            answers.append(sorted((e.op, e.node, e.cause, e.severity, e.count) for e in found))
+            assert [each.op for each in errors(watch)[:1]] == [op] * bool(op), described
+        assert answers[0] == answers[1], described

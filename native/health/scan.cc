@@ -10,8 +10,10 @@ namespace tfndbg {
 namespace {
 
 constexpr size_t kVectorBytes = SCAN_VECTOR_BYTES;
-// Small enough to stay in the L1 cache for a second pass, and to bound the sums' rounding error.
-constexpr size_t kChunk = 2048;
+// Small enough to stay in the cache for a second pass, and to bound the sums' rounding error.
+constexpr size_t kChunk = 8192;
+// Values that are widened first go through a buffer on the stack.
+constexpr size_t kWidenedChunk = 2048;
 constexpr size_t kPrefetchBytes = 4096;
 constexpr double kInf = __builtin_inf();
 constexpr double kLargest = __DBL_MAX__;
@@ -196,8 +198,26 @@ class Totals {
   bool masked_ = false;
 };
 
+// Most tensors of a graph loop or an optimiser are scalars.
+Health OfScalar(double value) {
+  const bool finite = __builtin_isfinite(value);
+  const double none = __builtin_nan("");
+  return {1,
+          value != value,
+          value == -kInf,
+          finite && value < 0,
+          value == 0,
+          finite && value > 0,
+          value == kInf,
+          finite ? value : kInf,
+          finite ? value : -kInf,
+          finite ? value : none,
+          finite ? 0 : none};
+}
+
 template <typename T>
 Health ScanInPlace(const void* data, size_t count) {
+  if (count == 1) return OfScalar(*static_cast<const T*>(data));
   Totals totals;
   for (size_t done = 0; done < count; done += kChunk) {
     totals.Add(static_cast<const T*>(data) + done, count - done < kChunk ? count - done : kChunk);
@@ -209,10 +229,11 @@ Health ScanInPlace(const void* data, size_t count) {
 template <typename Stored, auto kWiden>
 Health ScanWidened(const void* data, size_t count) {
   const Stored* stored = static_cast<const Stored*>(data);
-  alignas(kVectorBytes) decltype(kWiden(*stored)) widened[kChunk];
+  if (count == 1) return OfScalar(kWiden(*stored));
+  alignas(kVectorBytes) decltype(kWiden(*stored)) widened[kWidenedChunk];
   Totals totals;
-  for (size_t done = 0; done < count; done += kChunk) {
-    const size_t size = count - done < kChunk ? count - done : kChunk;
+  for (size_t done = 0; done < count; done += kWidenedChunk) {
+    const size_t size = count - done < kWidenedChunk ? count - done : kWidenedChunk;
     for (size_t i = 0; i < size; ++i) widened[i] = kWiden(stored[done + i]);
     totals.Add(widened, size);
   }

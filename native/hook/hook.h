@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,12 @@ struct WatchOptions {
   // See guarded_tensors.h. The nodes and ops that match `allow` may leave outputs unwritten.
   bool guard = false;
   std::vector<std::string> allow;
+  // Without them, the flags are not used, and each output that is described is scanned.
+  bool shortcuts = true;
+  // The kernels that are known to raise the processor's flags. See FlagsKey in nodes.cc.
+  std::set<std::string> flag_raisers;
+  // To find those: notes whether each kernel that made a bad value raised one.
+  bool tries_flags = false;
   // What to print if the process crashes, when no launcher is there to report.
   std::string crash_notice;
 
@@ -47,6 +54,7 @@ struct WatchOptions {
   bool selective = false;
 
   bool filters_kernels() const { return !ops.empty() || !nodes.empty() || selective; }
+  bool sees_every_write() const { return shortcuts && !filters_kernels() && every == 1; }
 };
 
 enum class Detail { kNothing, kHealth, kValues };
@@ -71,6 +79,8 @@ std::vector<std::string> HookDevices();
 // std::runtime_error if this wheel's tensors cannot be guarded.
 int StartWatch(WatchOptions options);
 void StopWatch(int handle);
+// For when stock code has been replaced: no kernel's flags are trusted from now on.
+void DistrustFlags();
 // Waits for the checks that are enqueued on devices, and records what they found.
 void SettleDevices();
 // Starts the next step of eager code, and returns its number.

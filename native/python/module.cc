@@ -59,6 +59,9 @@ WatchOptions ToWatchOptions(const py::object& options) {
   read("keep_inputs", watch.keep_inputs);
   read("guard", watch.guard);
   read("allow", watch.allow);
+  read("shortcuts", watch.shortcuts);
+  read("flag_raisers", watch.flag_raisers);
+  read("tries_flags", watch.tries_flags);
   read("crash_notice", watch.crash_notice);
   read("stream_folder", watch.stream_folder);
   read("stream_values", watch.stream_values);
@@ -86,6 +89,7 @@ PYBIND11_MODULE(_hooks, module) {
   module.def("hook_devices", HookDevices);
   module.def("start_watch", Start);
   module.def("stop_watch", StopWatch);
+  module.def("distrust_flags", DistrustFlags);
   // A device may be waiting for another Python thread, as in a collective.
   const auto without_gil = py::call_guard<py::gil_scoped_release>();
   module.def("settle_devices", SettleDevices, without_gil);

@@ -36,10 +36,15 @@ class Ring {
       cursor_ += size;
       room_ -= size;
       ++records_;
+      // The next atomic operation would wait for a store that misses the cache.
+      for (size_t line = 0; line < sizeof record; line += 64) {
+        __builtin_prefetch(cursor_ + kPrefetchBytes + line, 1);
+      }
     }
 
    private:
     friend class Ring;
+    static constexpr size_t kPrefetchBytes = 256;
     Ring& ring_;
     const RecordType type_;
     char* cursor_ = nullptr;
@@ -59,6 +64,7 @@ class Ring {
   // Gives the stream an empty block, or counts one record as dropped and returns false.
   bool Advance(Stream& stream);
   bool Grow();
+  void ReleasePages();
   RingHeader& header() { return *reinterpret_cast<RingHeader*>(file_.data()); }
   BlockEntry& entry(uint32_t index) { return reinterpret_cast<BlockEntry*>(&header() + 1)[index]; }
   char* block(uint32_t index) { return file_.data() + data_offset_ + index * block_bytes_; }
@@ -69,6 +75,7 @@ class Ring {
   Journal& notes_;
   std::mutex mutex_;
   std::deque<FullBlock> full_;
+  std::vector<uint32_t> unreleased_;  // full blocks whose pages are still mapped
   uint32_t blocks_ = 0;
   uint64_t sequence_ = 0;
 };

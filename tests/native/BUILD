@@ -13,6 +13,11 @@ native_test(
 )
 
 native_test(
+    name = "float_flags",
+    srcs = ["//native:hook/watch/float_flags.cc"],
+)
+
+native_test(
     name = "heap",
     srcs = [
         "//native:guard/heap.cc",
@@ -40,6 +45,12 @@ native_test(
 native_test(
     name = "pattern",
     srcs = ["//native:guard/pattern.cc"],
+)
+
+native_test(
+    name = "recent_health",
+    srcs = ["//native:hook/watch/recent_health.cc"],
+    tsan = True,
 )
 
 native_test(

@@ -73,7 +73,7 @@ def make_plan(choice: Choice, keep_optimizers: bool, options: Options) -> Plan:
     prebuilt = choice.prebuilt_hooks()
     libraries = choice.libraries(hooks=prebuilt is None)
     module = prebuilt or builds.hooks_path()
-    hooks.run_self_test(module)
+    hooks.prepare(module, options.level)
     return Plan(
         libraries, keep_optimizers, options, module, choice.flags.sanitize, choice.as_flags()
     )

@@ -96,6 +96,8 @@ class Node:
     stateful = _Field("stateful", bool)
     # It only forwards an existing buffer, as Identity does.
     passes = _Field("passes", bool)
+    # Its outputs may go unscanned while its inputs are taken to be finite.
+    trusts_inputs = _Field("trusts_inputs", bool)
     # Its executor runs no _Arg kernels, so the function's arguments were not scanned.
     unseen_arguments = _Field("unseen_arguments", bool)
 

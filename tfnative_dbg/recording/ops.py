@@ -22,6 +22,8 @@ class Trait(enum.Enum):
         _ReadVariablesOp _SwitchN"""
     # Of those, the ones whose output is always their input.
     FORWARDS_INPUT = "ExpandDims Identity Reshape Squeeze StopGradient"
+    # And those whose outputs are always among their inputs, all of which are there when they run.
+    ROUTES_INPUTS = "EnsureShape Enter Exit IdentityN Switch"
     # Only copies or picks values.
     MOVES = """
         Assign AssignVariableOp BatchToSpaceND BroadcastTo Cast Concat ConcatV2 DeepCopy

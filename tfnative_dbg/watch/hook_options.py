@@ -26,6 +26,9 @@ class HookOptions:
     keep_inputs: Sequence[str] = ()
     guard: bool = False
     allow: Sequence[str] = ()
+    shortcuts: bool = True
+    flag_raisers: frozenset[str] = frozenset()
+    tries_flags: bool = False
     crash_notice: bytes = b""
     stream_folder: bytes = b""
     stream_values: Sequence[str] = ()

@@ -11,6 +11,7 @@ from tfnative_dbg.builder.stamp import product_digest, stamp
 from tfnative_dbg.environment import cache, settings
 from tfnative_dbg.environment.wheel import find_wheel, require_importable
 from tfnative_dbg.errors import Error
+from tfnative_dbg.watch import flag_raisers
 
 # The self-test also stores the struct offsets that the debugger scripts need, in this file.
 LAYOUT = "layout.json"
@@ -65,3 +66,10 @@ def run_self_test(module: Path) -> None:
         (folder / self_test_file().name).write_bytes(tried.stdout)
 
     cache.ensure(self_test_file().parent, "trying the hook", try_it)
+
+
+def prepare(module: Path, level: str) -> None:
+    """What a first watch needs. The results are cached."""
+    run_self_test(module)
+    if level == "check":
+        flag_raisers.find(module)

@@ -23,7 +23,7 @@ from tfnative_dbg.recording import checksums, metadata
 from tfnative_dbg.recording.files import JOURNAL, RING
 from tfnative_dbg.recording.saved_steps import LIMIT_IN_CAPS
 from tfnative_dbg.stream import sender_process
-from tfnative_dbg.watch import hooks
+from tfnative_dbg.watch import flag_raisers, hooks
 from tfnative_dbg.watch.hook_options import HookOptions
 from tfnative_dbg.watch.options import LEVELS, OFF, Options
 from tfnative_dbg.watch.python_hooks import exits
@@ -43,6 +43,8 @@ def _connect_to_hooks(libraries: list[LoadedLibrary]) -> None:
     sanitizers.call_at_death(_hooks.death_callback)
     for library in libraries:
         library.send_probes_to(_hooks.probe_sink)
+        if library.library.redirected:
+            _hooks.distrust_flags()
 
 
 def _inode(path: Path) -> int | None:
@@ -193,6 +195,7 @@ class ProcessRecorder:
             keep_inputs=options.keep_inputs,
             guard=options.guard,
             allow=options.allow,
+            flag_raisers=flag_raisers.known(),
             crash_notice=b"" if self._launcher else os.fsencode(crash_notice),
             stream_folder=os.fsencode(stream_folder) if options.stream else b"",
             stream_values=options.stream_values,

@@ -30,7 +30,7 @@ class Run(Recording):
         watch_fn: Callable[[Any, Any], Any] | None = None,
         only_asked: bool = False,
     ) -> None:
-        hooks.run_self_test(hooks.load())
+        hooks.prepare(hooks.load(), options.level)
         from tfnative_dbg.watch.recorder import ProcessRecorder
 
         super().__init__(folder_of(self, out, "tfndbg-run-"))

@@ -2,6 +2,7 @@
 #define TFNDBG_NATIVE_HOOK_INTERCEPT_CALL_H_
 
 #include "native/hook/intercept/origin.h"
+#include "native/hook/watch/float_flags.h"
 #include "native/hook/watch/snapshots.h"
 #include "native/recorder/format.h"
 #include "tensorflow/core/framework/device.h"
@@ -31,6 +32,8 @@ struct Call {
   Request request = {};
   FunctionRun run = {};
   Origin origin = {};
+  // The floating-point flags of the kernel and its tasks, if `origin.shards` asked for them.
+  FlagState flags = FlagState::kUnknown;
   // For a call that is inspected after it is over, by input slot. See HeldCall.
   const std::vector<HeldVariable>* held_variables = nullptr;
   // For a compiled kernel on the CPU. Watches share it.

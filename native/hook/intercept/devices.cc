@@ -40,6 +40,19 @@ void Begin(Call& call) {
   BeginCall(call);
 }
 
+void ComputeWithFlags(ComputeFunction stock, Call& call) {
+  ShardFlags& shards = *call.origin.shards;
+  shards.Reset(call.origin.call_id);
+  const unsigned before = TakeFloatFlags();
+  stock(call.device, call.kernel, call.context);
+  if (RestoreFloatFlags(before)) {
+    call.flags = FlagState::kRaised;
+  } else if (CurrentOrigin().shards == &shards && FollowsThreadPools()) {
+    // Otherwise, some of its tasks may not have been counted.
+    call.flags = shards.state();
+  }
+}
+
 void Compute(ComputeFunction stock, tf::Device* device, tf::OpKernel* kernel,
              tf::OpKernelContext* context) {
   if (!AnyWatch()) return stock(device, kernel, context);
@@ -47,7 +60,7 @@ void Compute(ComputeFunction stock, tf::Device* device, tf::OpKernel* kernel,
   Call call{device, kernel, context, &snapshots};
   Begin(call);
   const RunningCall running(call);
-  stock(device, kernel, context);
+  call.origin.shards ? ComputeWithFlags(stock, call) : stock(device, kernel, context);
   EndCall(call);
 }
 

@@ -24,10 +24,14 @@ bool HasAccelerators(tf::ImmediateExecutionContext& context) {
   });
 }
 
+const CallSite* CallSiteOf(tf::ImmediateExecutionOperation& op) {
+  auto stack = op.GetStackTrace();
+  return CallSiteOfOperation(stack ? std::move(stack->trace_) : nullptr, op.DeviceName());
+}
+
 absl::Status Execute(tf::ImmediateExecutionOperation* op, Handles outputs, int* output_count) {
   if (!AnyWatch()) return stock_execute(op, outputs, output_count);
-  const auto stack = op->GetStackTrace();
-  const CallSite* site = CallSiteOfOperation(stack ? stack->trace_ : nullptr, op->DeviceName());
+  const CallSite* site = CallSiteOf(*op);
   if (!site) return absl::CancelledError(kPythonRaised);
 
   Operation operation = {op->Name().c_str()};

@@ -25,6 +25,8 @@ struct Handoff {
 
 Handoff handoffs[kHandoffs];
 thread_local Origin current_origin, interrupted_origin;
+// The floating-point flags that the thread had before its task.
+thread_local unsigned flags_before_task = 0;
 
 // The pools have room for one collector. Ours stays there, and forwards to the profiler's.
 std::atomic<const EventCollector*> running_profiler = nullptr;
@@ -35,6 +37,7 @@ class PoolListener : public EventCollector {
   void RecordEvent(uint64_t task) const override {
     if (const EventCollector* profiler = running_profiler) profiler->RecordEvent(task);
     if (!AnyWatchInProcess()) return;
+    if (current_origin.shards) current_origin.shards->NoteScheduled(current_origin.call_id);
     Handoff& handoff = handoffs[task % kHandoffs];
     handoff.task.store(0, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_release);
@@ -53,9 +56,14 @@ class PoolListener : public EventCollector {
     const Origin origin = handoff.origin;
     std::atomic_thread_fence(std::memory_order_acquire);
     current_origin = handoff.task.load(std::memory_order_relaxed) == task ? origin : Origin{};
+    if (current_origin.shards) flags_before_task |= TakeFloatFlags();
   }
 
   void StopRegion() const override {
+    if (ShardFlags* shards = current_origin.shards) {
+      const bool raised = RestoreFloatFlags(std::exchange(flags_before_task, 0));
+      shards->NoteEnded(current_origin.call_id, raised);
+    }
     current_origin = std::exchange(interrupted_origin, {});
     if (profiler_of_task && running_profiler) profiler_of_task->StopRegion();
   }
@@ -84,10 +92,14 @@ absl::Status StopProfile(ProfilerInterface*) {
 
 Origin& CurrentOrigin() { return current_origin; }
 
+bool FollowsThreadPools() {
+  return tsl::tracing::GetEventCollector(EventCategory::kRunClosure) == listener;
+}
+
 void FollowThreadPools() {
-  const EventCollector* holder = tsl::tracing::GetEventCollector(EventCategory::kRunClosure);
-  if (holder == listener) return;
-  running_profiler = holder;  // a profile may have started before the first watch
+  if (FollowsThreadPools()) return;
+  // A profile may have started before the first watch.
+  running_profiler = tsl::tracing::GetEventCollector(EventCategory::kRunClosure);
   tsl::tracing::SetEventCollector(EventCategory::kScheduleClosure, listener);
   tsl::tracing::SetEventCollector(EventCategory::kRunClosure, listener);
   tsl::profiler::threadpool_listener::Activate();

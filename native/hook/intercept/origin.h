@@ -19,6 +19,7 @@ struct InFlightRecord;
 struct Node;
 struct PendingCall;
 struct CallSite;
+class ShardFlags;
 
 // What one watch knows of a kernel call. Check `watch_serial` before using it: while a kernel runs,
 // the watch can end and another can take its slot.
@@ -30,6 +31,7 @@ struct View {
   bool recorded;  // false if the filters exclude the call
   bool suspect;   // an input is known to hold a NaN or an infinity, or must be scanned for one
   bool sends_values;
+  bool uses_flags;       // if no floating-point flag is raised, its outputs are finite
   bool unread;           // its tensors are on a device, and are not worth a wait
   PendingCall* pending;  // if so, and it is an eager op: it is checked later
 };
@@ -70,6 +72,7 @@ struct Origin {
   // scheduled it.
   uint64_t call_id;
   const Call* call;
+  ShardFlags* shards;  // where its tasks report their flags, if those are wanted
   View views[kMaxWatches];
 };
 
@@ -91,6 +94,8 @@ class Scoped {
 // From now on, while there is a watch, a pool's task gets the origin of the thread that schedules
 // it.
 void FollowThreadPools();
+// False if another listener has taken our place.
+bool FollowsThreadPools();
 
 }  // namespace tfndbg
 

@@ -28,6 +28,7 @@ BadBuffer* BadBuffers::Match(BufferId id, const Health& health, int64_t scope) {
 
 void BadBuffers::Put(BufferId id, BadBuffer buffer) {
   if (entries_.size() >= kMostBadBuffers) {
+    has_forgotten_ = true;
     absl::erase_if(entries_, [&](const auto& entry) {
       const bool old = clock_ - entry.second.age > kMostBadBuffers / 2;
       counts_[Bucket(entry.first)] -= old;

@@ -29,10 +29,11 @@ struct BadBuffer {
 };
 
 // Addresses are reused, so an entry is only a hint: the buffer itself must be scanned to be sure.
-// Only `any` and `MayHold` are thread-safe.
+// Only `any`, `has_forgotten` and `MayHold` are thread-safe.
 class BadBuffers {
  public:
   bool any() const { return any_.load(std::memory_order_relaxed); }
+  bool has_forgotten() const { return has_forgotten_.load(std::memory_order_relaxed); }
   bool MayHold(BufferId id) const {
     return counts_[Bucket(id)].load(std::memory_order_relaxed) > 0;
   }
@@ -60,7 +61,7 @@ class BadBuffers {
   absl::flat_hash_map<BufferId, Entry> entries_;
   uint64_t clock_ = 0;
   std::atomic<uint16_t> counts_[kBuckets] = {};
-  std::atomic<bool> any_ = false;
+  std::atomic<bool> any_ = false, has_forgotten_ = false;
 };
 
 }  // namespace tfndbg

@@ -86,6 +86,7 @@ class FlowTracker {
   void Forget(BufferId id);
 
   bool any() const { return buffers_.any(); }
+  bool knows_every_bad_buffer() const { return !buffers_.has_forgotten(); }
   bool MayBeBad(BufferId id) const { return buffers_.any() && buffers_.MayHold(id); }
 
  private:

@@ -8,7 +8,7 @@ namespace tfndbg {
 void Copies::After(const Call& call, const Node& node) {
   const auto bytes = [&](int slot) { return InputBytes(call, slot); };
   const std::string& device = call.device->name();
-  if (!node.sends_to.empty() && bytes(0)) {
+  if (node.is_transfer && !node.sends_to.empty() && bytes(0)) {
     Add(node.listed ? node.id : 0, nullptr, device, node.sends_to, bytes(0));
   }
   const Operation* operation = call.request.operation;

@@ -25,6 +25,7 @@ void BeginCall(Call& call) {
   key.iteration = IterationOf(call);
   ForEachWatch(state, [&](int slot, Watch& watch, Watch::Writer& writer) {
     origin.views[slot] = watch.Begin(call, key, writer);
+    if (origin.views[slot].uses_flags) origin.shards = &state.shards;
     origin.nested = !origin.views[slot].node->traits.in_pipeline;
   });
   // A tf.data pipeline's threads outlive this request, so their news goes to any thread.

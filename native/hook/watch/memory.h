@@ -23,7 +23,7 @@ class TensorMemory {
   bool uses_handles() const { return kind_ == Kind::kHandles; }
 
  private:
-  enum class Kind { kHost, kAddresses, kHandles } kind_ = Kind::kHost;
+  enum class Kind : uint8_t { kHost, kAddresses, kHandles } kind_ = Kind::kHost;
 };
 
 // The streams of one device.

@@ -14,6 +14,7 @@
 #include "native/hook/intercept/call_sites.h"
 #include "native/hook/intercept/functions.h"
 #include "native/hook/watch/tensors.h"
+#include "tensorflow/core/graph/tensor_id.h"
 
 namespace tfndbg {
 namespace {
@@ -132,7 +133,7 @@ std::string GraphName(const Call& call) {
 const CallSite* CallSiteOf(const Call& call) {
   const CallSite* site = call.request.site;
   if (!site) return nullptr;
-  const std::string_view op = call.kernel->type_string();
+  const std::string_view op = call.kernel->type_string_view();
   const bool eager = call.request.operation || (!call.run.runtime && site->graph.empty());
   return (eager ? op != "_Retval" : op == "_Arg") ? site : site->without_line;
 }
@@ -141,6 +142,7 @@ void DescribeTransfer(const tf::OpKernel& kernel, Node& node) {
   const std::string& op = kernel.type_string();
   const bool sends = op == "_Send" || op == "_HostSend";
   if (!sends && op != "_Recv" && op != "_HostRecv") return;
+  node.is_transfer = true;
   const auto& attributes = kernel.def().attr();
   const std::string &from = attributes.at("send_device").s(),
                     &to = attributes.at("recv_device").s();
@@ -166,7 +168,34 @@ bool Selected(const tf::OpKernel& kernel, const WatchOptions& options) {
          (nodes.empty() || std::any_of(nodes.begin(), nodes.end(), matches));
 }
 
+bool IsFloat(tf::DataType type) {
+  return tf::DataTypeIsFloating(tf::BaseType(type)) || tf::DataTypeIsComplex(tf::BaseType(type));
+}
+
+bool InputsLookFinite(const Call& call, const Node& node) {
+  for (int slot = 0; slot < call.kernel->num_inputs(); ++slot) {
+    if (!IsFloat(call.kernel->input_type(slot))) continue;
+    const KernelTensor input(call, node, Role::kInput, slot, When::kBeforeKernel);
+    if (input.exists() && !input.LooksFinite()) return false;
+  }
+  return true;
+}
+
+// The node and its output. The name is empty if the kernel's definition does not give its inputs.
+tf::TensorId ProducerOf(const tf::OpKernel& kernel, int slot) {
+  return slot < kernel.def().input_size() ? tf::ParseTensorName(kernel.def().input(slot))
+                                          : tf::TensorId("", 0);
+}
+
 }  // namespace
+
+std::string FlagsKey(tf::OpKernel& kernel) {
+  const std::string library = Library(kernel);
+  tf::DataTypeVector types = kernel.input_types();
+  types.erase(std::unique(types.begin(), types.end()), types.end());
+  return absl::StrCat(kernel.type_string(), " ", ClassName(kernel), " ",
+                      tf::DataTypeVectorString(types), " ", library.substr(library.rfind('/') + 1));
+}
 
 bool Node::Matches(const tf::OpKernel& kernel, const char* pattern) const {
   return fnmatch(pattern, kernel.name().c_str(), 0) == 0 ||
@@ -180,22 +209,32 @@ bool MatchesMerged(const tf::OpKernel& kernel, const char* pattern) {
   return absl::c_any_of(ops, [&](const auto& op) { return !fnmatch(pattern, op.c_str(), 0); });
 }
 
-Node* KernelMap::Find(const Call& call) const {
+Node* KernelMap::Find(const Call& call) {
   const auto found = entries_.find({call.kernel, CallSiteOf(call)});
   if (found == entries_.end()) return nullptr;
-  const Entry& entry = found->second;
-  const bool same = entry.definition == &call.kernel->def() && !entry.properties.expired() &&
+  Entry& entry = found->second;
+  // Comparing the owners reads neither, which saves a cache miss.
+  const auto& properties = call.kernel->props_;
+  const bool same = !entry.properties.owner_before(properties) &&
+                    !properties.owner_before(entry.properties) &&
                     entry.vtable == VtableOf(call.kernel) && entry.device == call.device;
-  return same ? entry.node : nullptr;
+  if (!same) return nullptr;
+  // Kernels sweep our tables out of the cache, but come in much the same order at each step.
+  if (last_found_) last_found_->next = {&*found, entry.node, entry.node->record};
+  last_found_ = &entry;
+  for (const void* address : entry.next) __builtin_prefetch(address);
+  __builtin_prefetch(static_cast<const char*>(entry.next[0]) + 64);
+  return entry.node;
 }
 
 void KernelMap::Insert(const Call& call, Node* node) {
+  last_found_ = nullptr;
   if (entries_.size() >= sweep_at_) {
     absl::erase_if(entries_, [](const auto& entry) { return entry.second.properties.expired(); });
     sweep_at_ = std::max(sweep_at_, 2 * entries_.size());
   }
-  entries_[{call.kernel, CallSiteOf(call)}] = {call.kernel->props_, &call.kernel->def(),
-                                               VtableOf(call.kernel), call.device, node};
+  entries_[{call.kernel, CallSiteOf(call)}] = {call.kernel->props_, VtableOf(call.kernel),
+                                               call.device, node};
 }
 
 Node* NodeTable::Resolve(const Call& call, KernelMap& cache) {
@@ -210,17 +249,41 @@ Node* NodeTable::Resolve(const Call& call, KernelMap& cache) {
   return node;
 }
 
-// Relies on a kernel's producers having run, and so been interned, before it.
-bool NodeTable::InputsWereScanned(const tf::OpKernel& kernel, const std::string& graph) const {
+// Relies on a kernel's producers having run, and so been interned, before it. One that has not is a
+// constant, which the executor hands on without a kernel call.
+bool NodeTable::InputsWereScanned(const tf::OpKernel& kernel, const Node& node,
+                                  const std::string& graph) const {
   const auto& scanned = scanned_.at(graph);
+  const bool trusts_constants =
+      node.on_cpu && !node.arguments_unseen && options_.sees_every_write();
   for (int slot = 0; slot < kernel.num_inputs(); ++slot) {
-    const tf::DataType type = tf::BaseType(kernel.input_type(slot));
-    if (!tf::DataTypeIsFloating(type) && !tf::DataTypeIsComplex(type)) continue;
-    if (slot >= kernel.def().input_size()) return false;
-    const std::string& input = kernel.def().input(slot);
-    if (!scanned.count(input.substr(0, input.find(':')))) return false;
+    if (!IsFloat(kernel.input_type(slot))) continue;
+    const std::string producer(ProducerOf(kernel, slot).node());
+    const auto found = scanned.find(producer);
+    if (found == scanned.end() ? !trusts_constants || producer.empty() : !found->second) {
+      return false;
+    }
   }
   return true;
+}
+
+// `finite` is whether the inputs of its first call are, and so any constants among them.
+void NodeTable::NoteInGraph(const tf::OpKernel& kernel, const std::string& graph, bool finite,
+                            Node& node) {
+  const Traits& traits = node.traits;
+  const bool passes = traits.kind == Kind::kPasses;
+  if (node.on_cpu) node.name_hash = absl::HashOf(graph, kernel.name_view());
+  for (int slot = 0; passes && !traits.calls_function && slot < kernel.num_inputs(); ++slot) {
+    const tf::TensorId producer = ProducerOf(kernel, slot);
+    node.producers.push_back(absl::HashOf(graph, producer.node()) + producer.index());
+  }
+  if (options_.filters_kernels()) return;
+  node.inputs_scanned = finite && InputsWereScanned(kernel, node, graph);
+  node.trusts_variables = node.on_cpu && options_.sees_every_write() && traits.reads_variables &&
+                          (passes || node.raises_flags);
+  // Any other pass-through kernel may output a constant or a ref, which was never scanned.
+  scanned_[graph][kernel.name()] =
+      !passes || node.trusts_variables || (traits.forwards_input && node.inputs_scanned);
 }
 
 Node* NodeTable::Intern(const Call& call) {
@@ -232,7 +295,8 @@ Node* NodeTable::Intern(const Call& call) {
   node.keeps_inputs = MatchesAny(node, kernel, options_.keep_inputs);
   node.allowed = MatchesAny(node, kernel, options_.allow);
   node.sends_values = MatchesAny(node, kernel, options_.stream_values);
-  if (kernel.type_string() == "NextIteration") node.loop = std::make_shared<LoopSamples>();
+  node.ends_iteration = kernel.type_string() == "NextIteration";
+  if (node.ends_iteration) node.loop = std::make_shared<LoopSamples>();
   node.on_cpu = call.device->device_type() == tf::DEVICE_CPU;
   node.memory = TensorMemory(*call.device);
   node.eager = absl::StartsWith(graph, "__wrapped__") || (graph.empty() && call.request.site);
@@ -245,6 +309,8 @@ Node* NodeTable::Intern(const Call& call) {
                                       : absl::StartsWith(graph, "__forward_") &&
                                             !absl::StartsWith(kernel.name(), "identity");
   DescribeTransfer(kernel, node);
+  node.raises_flags = node.on_cpu && call.snapshots &&
+                      (options_.tries_flags || options_.flag_raisers.count(FlagsKey(*call.kernel)));
   const std::string flags =
       absl::StrCat(kernel.type_string(), " ", node.selected, node.on_cpu, node.eager,
                    node.traits.is_xla, node.traits.first_unwritten_output);
@@ -258,20 +324,20 @@ Node* NodeTable::Intern(const Call& call) {
   }
   if (call.context->frame_iter().frame_id != 0) fields.Add("in_loop", "1");
   if (node.traits.kind == Kind::kPasses) fields.Add("passes", "1");
+  if (node.on_cpu && (node.raises_flags || node.traits.bounded)) fields.Add("trusts_inputs", "1");
   if (node.arguments_unseen && !node.eager) fields.Add("unseen_arguments", "1");
   AddCallSite(fields, site);
   const std::string description = fields.bytes() + flags;
+  const bool in_graph = !node.eager && !graph.empty();
+  const bool finite = !in_graph || !node.on_cpu || options_.level == Level::kRecord ||
+                      options_.filters_kernels() || InputsLookFinite(call, node);
   if (auto found = by_description_.find(description); found != by_description_.end()) {
+    // Grappler may have folded other constants into this instance of the graph.
+    if (!finite) __atomic_store_n(&found->second.inputs_scanned, false, __ATOMIC_RELAXED);
     return &found->second;
   }
   if (!node.eager && scanned_.try_emplace(graph).second) PostNews(call.request);
-  if (!node.eager && !graph.empty() && !options_.filters_kernels()) {
-    const bool inputs_scanned = InputsWereScanned(kernel, graph);
-    node.stays_finite = node.traits.bounded && inputs_scanned;
-    // Any other pass-through kernel may output a constant or a variable, which was never scanned.
-    const bool forwards = inputs_scanned && node.traits.forwards_input;
-    if (node.traits.kind != Kind::kPasses || forwards) scanned_[graph].insert(kernel.name());
-  }
+  if (in_graph) NoteInGraph(kernel, graph, finite, node);
 
   node.id = ++last_id_;
   node.name = kernel.name();

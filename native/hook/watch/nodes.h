@@ -2,15 +2,16 @@
 #ifndef TFNDBG_NATIVE_HOOK_WATCH_NODES_H_
 #define TFNDBG_NATIVE_HOOK_WATCH_NODES_H_
 
+#include <array>
 #include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "native/hook/hook.h"
 #include "native/hook/intercept/call.h"
 #include "native/hook/watch/deferred.h"
@@ -28,44 +29,60 @@ struct LoopSamples {
   LoopRecord* record = nullptr;
 };
 
-// A kernel, or for an eager op, a kernel as one line of Python uses it.
-struct Node {
+// A kernel, or for an eager op, a kernel as one line of Python uses it. The fields that every call
+// reads fill its first cache line.
+struct alignas(64) Node {
   // Whether a shell pattern matches the kernel's name or its op.
   bool Matches(const tf::OpKernel& kernel, const char* pattern) const;
+  bool InputsAreScanned() const { return __atomic_load_n(&inputs_scanned, __ATOMIC_RELAXED); }
 
+  NodeRecord* record = nullptr;
+  Traits traits = {};
   uint32_t id = 0;
+  TensorMemory memory;
   // False if the journal had no room. `record` is then in `deferred`.
   bool listed = true;
-  NodeRecord* record = nullptr;
-  std::shared_ptr<DeferredRecords> deferred;
-  std::string name;
-  std::string asked_op;   // see OpTable::AskedOp
   bool selected = false;  // by the filters on ops and names
   bool keeps_inputs = false;
-  bool allowed = false;  // to leave its outputs unwritten
   bool sends_values = false;
-  uint32_t last_verdict = 0;  // see Selections
   bool on_cpu = false;
-  // Whether the watch has seen a NaN or an infinity born here.
-  bool had_birth = false;
-  TensorMemory memory;
-  // False once the process is dying.
-  bool copies_to_host = true;
   bool eager = false;
   // The single-threaded executor hands a function's arguments on without running _Arg.
   bool arguments_unseen = false;
+  // Each float input was scanned, or is known to be finite. A bad one would make the call suspect.
+  bool inputs_scanned = false;
+  // Its results count as scanned as long as its variables are known to be finite.
+  bool trusts_variables = false;
+  bool raises_flags = false;    // whenever it makes a bad value of finite ones
+  bool ends_iteration = false;  // it is a NextIteration, and has `loop`
+  bool is_transfer = false;     // it is a _Send or a _Recv
+
+  uint64_t variables_seen = 0;  // see Shortcuts::VariablesNeedScan
+  // For a node of a graph on the CPU: a hash of its name, and if it passes its inputs on, those of
+  // their producers. See RecentHealth.
+  uint64_t name_hash = 0;
+  absl::InlinedVector<uint64_t, 2> producers;
+  std::shared_ptr<LoopSamples> loop;
+  uint32_t last_verdict = 0;  // see Selections
+  bool allowed = false;       // to leave its outputs unwritten
+  // Whether the watch has seen a NaN or an infinity born here.
+  bool had_birth = false;
+  // False once the process is dying.
+  bool copies_to_host = true;
   // An eager op of a gradient, or a result that a function has only because it runs under a tape.
   bool only_for_gradient = false;
-  // A bounded op whose float inputs were all scanned, so its outputs need no scan.
-  bool stays_finite = false;
-  Traits traits = {};
-  std::shared_ptr<LoopSamples> loop;  // for a NextIteration
-  std::string sends_to;               // for a _Send, the other device
+  std::shared_ptr<DeferredRecords> deferred;
+  std::string name;
+  std::string asked_op;  // see OpTable::AskedOp
+  std::string sends_to;  // for a _Send, the other device
   // For a _Send or a _Recv whose two ends are not both the CPU: the name that they share.
   std::string transfer;
   // For such a _Recv: the sender, or "" if that is the CPU.
   std::optional<std::string> received_from;
 };
+
+// Names a kernel's code, for the list of those that raise the processor's flags.
+std::string FlagsKey(tf::OpKernel& kernel);
 
 // Whether a shell pattern matches one of the later ops of a fused kernel.
 bool MatchesMerged(const tf::OpKernel& kernel, const char* pattern);
@@ -74,18 +91,20 @@ bool MatchesMerged(const tf::OpKernel& kernel, const char* pattern);
 // entry also holds a weak pointer to the kernel's properties, which expires with the kernel.
 class KernelMap {
  public:
-  Node* Find(const Call& call) const;
+  Node* Find(const Call& call);
   void Insert(const Call& call, Node* node);
 
  private:
   struct Entry {
     std::weak_ptr<const tf::NodeProperties> properties;
-    const tf::NodeDef* definition;
     const void* vtable;
     const tf::Device* device;
     Node* node;
+    // What the call after this one needed last time. It is only prefetched, so it may dangle.
+    std::array<const void*, 3> next;
   };
   absl::flat_hash_map<std::pair<const tf::OpKernel*, const CallSite*>, Entry> entries_;
+  Entry* last_found_ = nullptr;
   size_t sweep_at_ = 1024;
 };
 
@@ -100,7 +119,9 @@ class NodeTable {
  private:
   Node* Intern(const Call& call);
   Node* KeepUnlisted(const tf::OpKernel& kernel, Node node);
-  bool InputsWereScanned(const tf::OpKernel& kernel, const std::string& graph) const;
+  bool InputsWereScanned(const tf::OpKernel& kernel, const Node& node,
+                         const std::string& graph) const;
+  void NoteInGraph(const tf::OpKernel& kernel, const std::string& graph, bool finite, Node& node);
 
   Journal& journal_;
   const WatchOptions& options_;
@@ -117,8 +138,9 @@ class NodeTable {
   };
   std::list<Unlisted> unlisted_, reusable_;
   size_t sweep_at_ = 1024;
-  // For each graph that has run, the nodes whose outputs are scanned or known to be finite.
-  std::unordered_map<std::string, std::unordered_set<std::string>> scanned_;
+  // For each node of each graph that has run, whether its outputs are scanned or known to be
+  // finite.
+  std::unordered_map<std::string, std::unordered_map<std::string, bool>> scanned_;
   uint32_t last_id_ = 0;
 };
 

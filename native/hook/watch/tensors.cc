@@ -12,10 +12,12 @@ namespace tfndbg {
 namespace {
 
 const Scanner& widest = *SupportedScanners()[0];
-const Scanner& narrower = *SupportedScanners()[std::string_view(widest.name) == "avx512"];
+// On the first CPUs that had it, AVX-512 slows the whole core for a while. That is not worth it for
+// a small tensor. VBMI2 came with the later ones.
+const Scanner& for_small_tensors = *SupportedScanners()[std::string_view(widest.name) == "avx512" &&
+                                                        !__builtin_cpu_supports("avx512vbmi2")];
 
-// On some CPUs, AVX-512 slows the whole core for a while. That is not worth it for a small tensor.
-const Scanner& ScannerFor(int64_t count) { return count < (16 << 10) ? narrower : widest; }
+const Scanner& ScannerFor(int64_t count) { return count < (16 << 10) ? for_small_tensors : widest; }
 
 bool OverlapsAnOutput(const tf::Tensor& input, const tf::OpKernelContext& context) {
   const auto bytes = input.tensor_data();
@@ -284,10 +286,10 @@ Health KernelTensor::Scan() const {
   return ScannerFor(count).scan(element_, contents_, count);
 }
 
-TensorRecord KernelTensor::Describe(const CallKey& key) const {
+TensorRecord KernelTensor::Describe(const CallKey& key, const std::optional<Health>& known) const {
   TensorRecord record = RecordOf(*tensor_, key, role_, slot_);
   record.unread = unread();
-  if (unread_ == kRead) record.health = Scan();
+  if (unread_ == kRead) record.health = known ? *known : Scan();
   return record;
 }
 

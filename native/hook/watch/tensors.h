@@ -51,6 +51,7 @@ class KernelTensor {
   // False for an output that was not set, such as the dead branch of a Switch.
   bool exists() const { return tensor_ != nullptr; }
   Role role() const { return role_; }
+  bool is_ref() const { return lock_ && !variable_; }
   Unread unread() const {
     Fetch();
     return unread_;
@@ -87,7 +88,8 @@ class KernelTensor {
   // False if it has floats and one is a NaN or an infinity. Of a variable, only the rows that the
   // kernel has written count.
   bool LooksFinite() const;
-  TensorRecord Describe(const CallKey& key) const;
+  // Scans it, unless its health is `known`.
+  TensorRecord Describe(const CallKey& key, const std::optional<Health>& known = {}) const;
   // The health of the bytes, also where Describe gives none because they are uninitialized.
   Health Scan() const;
   // For a tensor that is known to be bad. -1 if its values cannot be read.

@@ -30,6 +30,7 @@ struct alignas(64) ThreadState {
     uint32_t watch_serial;
     Watch::Writer* writer;
   } writers[kMaxWatches] = {};
+  ShardFlags shards;
 };
 
 // The first call on a thread also gives it a signal stack.

@@ -72,13 +72,15 @@ Traits TraitsOf(const tf::OpKernel& kernel, const std::string& class_name, const
   traits.kind = KindOf(kernel, class_name, traits, table);
   const auto &inputs = kernel.input_types(), &outputs = kernel.output_types();
   const bool has_variable = traits.reads_variables || traits.writes_variables;
+  traits.uses_resources = Holds(inputs, tf::DT_RESOURCE) && !has_variable &&
+                          traits.kind != Kind::kPasses && !has("HOUSEKEEPING");
   const bool has_variant = Holds(inputs, tf::DT_VARIANT) || Holds(outputs, tf::DT_VARIANT);
   // The magnitude or the sigmoid of a finite complex number can overflow.
   traits.bounded = (has("BOUNDED") && !HoldsComplex(inputs)) ||
                    (traits.kind == Kind::kMoves && !has("CONVERTS") && !has_variable);
   traits.makes_integers = has("CONVERTS") && absl::c_any_of(outputs, tf::DataTypeIsInteger);
   traits.reads_file = has("READS_FILE");
-  traits.forwards_input = has("FORWARDS_INPUT");
+  traits.forwards_input = has("FORWARDS_INPUT") || has("ROUTES_INPUTS");
   const auto is_function = [](const auto& attribute) {
     return attribute.second.has_func() || attribute.second.list().func_size() > 0;
   };

@@ -37,9 +37,10 @@ struct Traits {
   bool opens_variants;  // computes on a list or a sparse matrix, whose values must then be scanned
   bool uses_values;     // a bad input is either passed on by it, or masked
   bool reads_variables, writes_variables;
+  bool uses_resources;  // in a way that is not known, which may be to write a variable
+  bool scatters_nd;     // each row of its indices is a coordinate
   // The input that says which rows of the variables are written, or -1 for all.
   int indices_slot;
-  bool scatters_nd;  // each row of that input is a coordinate
   // Outputs from this slot on are handed over without having been written.
   int first_unwritten_output;
 };

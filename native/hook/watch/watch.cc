@@ -84,7 +84,8 @@ View Watch::Begin(Call& call, const CallKey& key, Writer& writer) {
     Count(node->record->filtered_calls);
     return view;
   }
-  const bool first = !Count(node->record->calls);
+  const uint64_t earlier_calls = Count(node->record->calls);
+  const bool first = earlier_calls == 0;
   if (!node->listed) Count(journal_.header().unlisted_calls);
   if (first && node->keeps_inputs) saved_.SaveKept(call, *node, key);
   if (options_.level == Level::kRecord) return view;
@@ -93,9 +94,13 @@ View Watch::Begin(Call& call, const CallKey& key, Writer& writer) {
   }
   view.unread = !node->on_cpu && !ReadsDeviceNow(call, view, first, writer);
   if (view.unread) return view;
-  // A variable may have gone bad before the watch began.
-  view.suspect = flows_.Before(call, *node, first) || (first && node->traits.reads_variables);
+  view.suspect = flows_.Before(call, *node, first);
+  if (node->traits.reads_variables) {
+    view.suspect |= shortcuts_.VariablesNeedScan(call, *node, earlier_calls);
+  }
   if (view.suspect && !node->transfer.empty()) flows_.NoteSent(call, *node);
+  view.uses_flags = !view.suspect && !KeepsAll(view) && flows_.knows_every_bad_buffer() &&
+                    shortcuts_.WantsFlags(call, *node, earlier_calls);
   return view;
 }
 
@@ -122,16 +127,20 @@ bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
     if (const uint64_t count = UnguardedTensors()) journal_.header().unguarded_tensors = count;
   }
   InFlightSlots::End(view.in_flight, end_ns);
-  if (view.node->loop && view.node->on_cpu)
+  if (view.node->ends_iteration && view.node->on_cpu)
     WatchLoop(call, *view.node, Locate(key, view), journal_);
   if (!view.recorded) return false;
   NodeRecord& totals = *view.node->record;
   key = Locate(key, view);
   const auto status = call.context->status().code();
-  writer.calls.Write(CallRecord{0, key, end_ns - key.time_ns, static_cast<uint32_t>(status)});
   Count(totals.total_ns, end_ns - key.time_ns);
+  writer.calls.Write(CallRecord{0, key, end_ns - key.time_ns, static_cast<uint32_t>(status)});
   key.time_ns = end_ns;
-  if (status != absl::StatusCode::kOk) {
+  const Traits& traits = view.node->traits;
+  const bool failed = status != absl::StatusCode::kOk;
+  if (traits.uses_resources || (failed && traits.writes_variables))
+    shortcuts_.NoteUnscannedUse(call);
+  if (failed) {
     Count(totals.failed_calls);
     if (view.pending) pending_.Drop(view.pending);
     // A device that has failed may never finish a copy.
@@ -140,8 +149,7 @@ bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
     return false;
   }
   copies_.After(call, *view.node);
-  if (view.node->received_from) flows_.NoteReceived(call, *view.node);
-  const Traits& traits = view.node->traits;
+  if (view.node->is_transfer && view.node->received_from) flows_.NoteReceived(call, *view.node);
   if (traits.gets_next || traits.indices_slot >= 0) {
     device_steps_.NoteResourceUse(call, *view.node, key);
   }
@@ -164,7 +172,10 @@ bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
     }
     return false;
   }
-  const bool stays_finite = kind == Kind::kPasses || node.stays_finite;
+  const bool raised_none = view.uses_flags && call.flags == FlagState::kClear;
+  const bool stays_finite = kind == Kind::kPasses ||
+                            (node.traits.bounded && node.InputsAreScanned()) ||
+                            (raised_none && !options_.tries_flags);
   if (stays_finite && !KeepsAll(view) && !view.suspect) return false;
 
   std::vector<BadOutput> bad;
@@ -175,7 +186,7 @@ bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
       // XLA gives a variable that it writes a new buffer, as long as the old one is held.
       const bool unchanged = role == Role::kVariable && result.exists() && call.held &&
                              !node.traits.runs_cluster && call.held->Holds(slot, result.tensor());
-      if (!unchanged) met |= InspectOutput(std::move(result), view, key, writer, bad);
+      if (!unchanged) met |= InspectOutput(call, result, view, key, writer, bad);
     }
   }
   if (!node.listed &&
@@ -185,6 +196,9 @@ bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writ
   if (view.suspect) flows_.NoteUse(call, node);
   if (!bad.empty()) {
     Count(node.record->nonfinite_calls);
+    if (options_.tries_flags && view.uses_flags && call.flags != FlagState::kUnknown) {
+      journal_.Note((raised_none ? "missed " : "raised ") + FlagsKey(*call.kernel));
+    }
     const Provenance provenance = flows_.After(call, *view.node, key, bad);
     if (node.traits.is_xla && (provenance.born_here || !provenance.born_earlier)) {
       SaveCompiled(call, node, key, bad, provenance.bad_inputs);
@@ -214,8 +228,8 @@ bool Watch::KeepsAll(const View& view) const {
          (stepper_ && stepper_->WantsHealth());
 }
 
-bool Watch::InspectOutput(KernelTensor&& output, const View& view, const CallKey& key,
-                          Writer& writer, std::vector<BadOutput>& bad) {
+bool Watch::InspectOutput(const Call& call, KernelTensor& output, const View& view,
+                          const CallKey& key, Writer& writer, std::vector<BadOutput>& bad) {
   if (!output.exists()) return false;
   output.OpenVariant();
   const Node& node = *view.node;
@@ -229,7 +243,7 @@ bool Watch::InspectOutput(KernelTensor&& output, const View& view, const CallKey
   if (!keeps_all && (unwritten || output.LooksFinite())) {
     return stepper_ && stepper_->WantsHealth() && stepper_->WantsTensor(output.Describe(key));
   }
-  const TensorRecord record = output.Describe(key);
+  const TensorRecord record = shortcuts_.Describe(call, node, output, key);
   writer.tensors.Write(record);
   if (view.sends_values && output.has_contents() && output.role() == Role::kOutput)
     stepper_->spool().Add(output, record);

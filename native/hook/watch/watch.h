@@ -18,6 +18,7 @@
 #include "native/hook/watch/nodes.h"
 #include "native/hook/watch/pending_calls.h"
 #include "native/hook/watch/selections.h"
+#include "native/hook/watch/shortcuts.h"
 #include "native/recorder/journal.h"
 #include "native/recorder/ring.h"
 
@@ -97,8 +98,8 @@ class Watch {
   void NoteUnread(const Node& node, uint64_t unread);
   // Both return whether a tensor meets the stepper's stop condition.
   bool Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer);
-  bool InspectOutput(KernelTensor&& output, const View& view, const CallKey& key, Writer& writer,
-                     std::vector<BadOutput>& bad);
+  bool InspectOutput(const Call& call, KernelTensor& output, const View& view, const CallKey& key,
+                     Writer& writer, std::vector<BadOutput>& bad);
 
   const WatchOptions options_;
   const uint32_t serial_;
@@ -106,6 +107,7 @@ class Watch {
   Ring ring_;
   DeferredGraphs deferred_graphs_;
   NodeTable nodes_;
+  Shortcuts shortcuts_{options_};
   SavedCalls saved_;
   FilesRead files_;
   FlowTracker flows_;

@@ -128,6 +128,9 @@ class Judge:
         maker = graphs.named(hop.node.graph, name)
         if kernel and has_trait(kernel.op, Trait.GIVES_VARIABLE):
             return replace(birth, cause=Cause.VARIABLE, source_op=maker or birth.source_op)
+        if kernel and kernel.trusts_inputs and not self._filtered:
+            # It was not scanned, so the value came from a variable that was written unseen.
+            return replace(birth, cause=Cause.VARIABLE)
         if kernel or (self._filtered and not (maker and maker.op == "Const")):
             return birth
         if not maker or maker.op == "Placeholder":
