@@ -1,4 +1,7 @@
-"""How a report's time and memory grow with the recording, against just reading its files."""
+"""How a report's time and memory grow with the records, and with the traced functions.
+
+The first is compared with just reading the files. The second also times tracing under a watch.
+"""
 
 import os
 import shutil
@@ -24,6 +27,23 @@ with dbg.watch("full", out=sys.argv[1], max_mb=10_000) as run:
     for _ in range(int(sys.argv[2]) // (len(run.calls()) + len(run.health()))):
         step(tf.ones([8]))
     tf.math.log(0.0)
+"""
+_TRACING = """
+import sys, time, tensorflow as tf, tfnative_dbg as dbg
+
+def seconds(count):
+    start = time.process_time()
+    for _ in range(count):
+        tf.function(lambda x: tf.sqrt(x) * x + 1.0, autograph=False)(tf.ones([4]))
+    return (time.process_time() - start) / count
+
+tf.get_logger().setLevel("ERROR")
+before = seconds(200)
+with dbg.watch(out=sys.argv[1]):
+    watched = seconds(int(sys.argv[2]))
+    tf.math.log(0.0)
+ratio = 2 * watched / (before + seconds(200))
+print(f"{sys.argv[2]} functions: tracing and one call take {ratio:.2f}x the unwatched time")
 """
 
 
@@ -55,4 +75,9 @@ if __name__ == "__main__":
                     f"  report {' '.join(flags)}: {time:.2f} s,",
                     f"{time / reading:.1f}x cksum, {memory:.0f} MB",
                 )
+            shutil.rmtree(out)
+        script.write_text(_TRACING)
+        for functions in (1_000, 10_000):
+            subprocess.run([sys.executable, script, out, str(functions)], check=True)
+            print("  report: {:.2f} s, {:.0f} MB".format(*_measure(_TFNDBG, "report", out)))
             shutil.rmtree(out)

@@ -76,7 +76,7 @@ class Graphs:
         self.texts: list[str] = []
         self._parsed = 0
         self._graphs: dict[str, dict[str, SourceOp]] = {}
-        self._traced_graphs: dict[str, list[str]] = {}
+        self._names = grappler.TracedNames()
 
     def add(self, description: str) -> None:
         self.texts.append(description)
@@ -98,7 +98,7 @@ class Graphs:
         layers = [*(read_layer(*layer) for layer in description.get("layers", ())), None]
         stacks = [[python_line(*line) for line in each] for each in description.get("callers", ())]
         stacks.append([])
-        self._traced_graphs.clear()
+        self._names.add(graph)
         ops = self._graphs.setdefault(graph, {})
         for name, (op, inputs, device, line, gradient_of, calls, *rest) in nodes.items():
             # Older recordings lack these.
@@ -131,14 +131,16 @@ class Graphs:
                 )
         return None
 
+    def traced_as(self, running: str) -> list[str]:
+        """The graphs from which TensorFlow made the function that ran under this name."""
+        self._parse()
+        return [running] if running in self._graphs else self._names.made_into(running)
+
     def named(self, running: str, name: str) -> SourceOp | None:
         """The traced op that became the node `name` of the rewritten function `running`."""
-        self._parse()
-        if running not in self._traced_graphs:
-            related = [graph for graph in self._graphs if grappler.is_made_from(running, graph)]
-            self._traced_graphs[running] = [running] if running in self._graphs else related
+        graphs = self.traced_as(running)
         for first in grappler.original_names(name):
-            found = [self._inlined(graph, first) for graph in self._traced_graphs[running]]
+            found = [self._inlined(graph, first) for graph in graphs]
             if known := [each for each in found if each]:
                 return known[0] if len(known) == 1 else None
         return None

@@ -4,7 +4,7 @@ Each rule cites the code that it follows, by its path under tensorflow/core.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 # grappler/optimizers/arithmetic_optimizer.cc, UnaryOpsComposition: runs a chain of unary ops.
 UNARY_CHAIN = "_UnaryOpsComposition"
@@ -29,6 +29,7 @@ _REWRITTEN = re.compile(r"(.*?)ArithmeticOptimizer/(.*)")
 # common_runtime/lower_if_op.cc, lower_while_op.cc and lower_case_op.cc, NewName: the scope that
 # the nodes of a branch or a loop get when they are inlined.
 INLINED_SCOPE = re.compile(r"(then|else|body|cond|branch\d+)/_\d+/")
+_NUMBER = re.compile(r"(?<=\D)\d+")
 
 
 def original_names(name: str) -> Iterator[str]:
@@ -66,8 +67,26 @@ def is_made_from(running: str, traced: str) -> bool:
     Such a function has the other's name inside its own: see SpecializedFunctionName in
     grappler/optimizers/function_optimizer.cc, and grappler/optimizers/data/map_fusion.cc.
     """
-    # Not a regular expression, whose compilation for each pair of graphs would dominate a report.
     return any(not rest[:1].isdecimal() for rest in running.split(traced)[1:])
+
+
+class TracedNames:
+    """Answers is_made_from for many functions, without trying each pair."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._by_number: dict[str, dict[str, None]] = {}
+        for name in names:
+            self.add(name)
+
+    def add(self, traced: str) -> None:
+        # Its longest number is the one that makes it unique.
+        number = max(_NUMBER.findall(traced), key=len, default="")
+        self._by_number.setdefault(number, {})[traced] = None
+
+    def made_into(self, running: str) -> list[str]:
+        numbers = dict.fromkeys(["", *_NUMBER.findall(running)])
+        names = [name for number in numbers for name in list(self._by_number.get(number, ()))]
+        return [name for name in names if is_made_from(running, name)]
 
 
 def stage_as_written(op: str) -> str:

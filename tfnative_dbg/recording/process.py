@@ -30,7 +30,8 @@ class ProcessRecording:
         # When the watch began, in nanoseconds since 1970.
         self.started_ns = 0
         self.graphs = Graphs()
-        self.graphs_that_ran: set[str] = set()
+        # The graph of each node, in the order in which they were stored.
+        self.graphs_of_nodes: list[str] = []
         self.copies: list[tuple[Any, dict[str, str]]] = []
         # Without the signals that the process is known to have survived.
         self.crashes: list[tuple[Any, dict[str, str]]] = []
@@ -47,7 +48,7 @@ class ProcessRecording:
             if kind == Type.NODE:
                 totals = (int(record[name]) for name in layout.NODE_TOTALS)
                 self.nodes[int(record["id"])] = Node(fields, *totals)
-                self.graphs_that_ran.add(fields.get("graph", ""))
+                self.graphs_of_nodes.append(fields.get("graph", ""))
             elif kind == Type.DETAIL and fields.get("kind") == "graph":
                 self.graphs.add(fields.get("json", ""))
             elif kind == Type.DETAIL:

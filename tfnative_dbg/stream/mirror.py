@@ -2,7 +2,7 @@
 
 import contextlib
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,20 @@ def whole_file(path: Path, file: int, numbers: Sequence[int] = ()) -> Iterator[P
             )
 
 
+def _joined(changes: Iterable[tuple[int, bytes]]) -> Iterator[Piece]:
+    """Pieces of the ring. Neighbours go as one, since each piece costs both ends a fixed time."""
+    start = end = 0
+    run: list[bytes] = []
+    for offset, data in changes:
+        if run and (offset != end or end - start >= wire.PIECE_BYTES // 4):
+            yield Piece(wire.EVENTS, (), start, 0, b"".join(run))
+            run = []
+        start, end = start if run else offset, offset + len(data)
+        run.append(data)
+    if run:
+        yield Piece(wire.EVENTS, (), start, 0, b"".join(run))
+
+
 class Mirror:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -52,10 +66,7 @@ class Mirror:
             Piece(wire.TABLE, (), at, 0, page) for at, page in pages if page != old[at : at + _PAGE]
         ]
 
-    def _ring_pieces(self, ring: mmap.mmap) -> Iterator[Piece]:
-        def piece(offset: int, data: bytes) -> Piece:
-            return Piece(wire.EVENTS, (), offset, 0, data)
-
+    def _ring_changes(self, ring: mmap.mmap) -> Iterator[tuple[int, bytes]]:
         head, entry_bytes = ring[: layout.RING_HEADER.itemsize], layout.BLOCK_ENTRY.itemsize
         header = np.frombuffer(head, layout.RING_HEADER)[0]
         first, size, count = (
@@ -63,10 +74,10 @@ class Mirror:
         )
         if not self._ring_header:
             self._sequences = np.zeros(count, np.uint64)
-            yield piece(first - 1, b"\0")
+            yield first - 1, b"\0"
         if head != self._ring_header:
             self._ring_header = head
-            yield piece(0, head)
+            yield 0, head
         entries = np.frombuffer(
             ring[len(head) : len(head) + count * entry_bytes], layout.BLOCK_ENTRY
         )
@@ -74,6 +85,7 @@ class Mirror:
         new = new[np.argsort(entries["sequence"][new])]
         self.caught_up = len(new) * size <= _RING_BYTES_IN_A_ROUND
         fresh = dict.fromkeys(new[: _RING_BYTES_IN_A_ROUND // size].tolist(), 0)
+        new_blocks, new_entries = [], []
         for index, sent in (self._open | fresh).items():
             start, entry, at = first + index * size, entries[index], len(head) + index * entry_bytes
             is_stale = index not in fresh and entry["sequence"] != self._sequences[index]
@@ -91,14 +103,17 @@ class Mirror:
                 continue
             if index in fresh:
                 self._sequences[index] = entry["sequence"]
-                yield piece(at, bytes(entry_bytes))
-                yield piece(start, data.ljust(size, b"\0"))
-                yield piece(at, entry.tobytes())
+                new_blocks.append((start, data.ljust(size, b"\0")))
+                new_entries.append((at, entry.tobytes()))
             else:
-                yield piece(start + sent, data)
+                yield start + sent, data
             self._open[index] = sent + gained
             if is_full:
                 del self._open[index]
+        # As in the ring itself, a block has no entry while it is being replaced.
+        yield from ((at, bytes(entry_bytes)) for at, _ in new_entries)
+        yield from new_blocks
+        yield from new_entries
 
     def _small_files(self) -> Iterator[tuple[Path, int, list[int]]]:
         for file in range(wire.INPUT + 1, len(wire.FILES)):
@@ -115,7 +130,7 @@ class Mirror:
     def changes(self) -> Iterator[Piece]:
         """Reads the journal after the ring and sends it first, so every record's node is known."""
         with _mapped(self._folder / "events.bin") as ring:
-            events = list(self._ring_pieces(ring))
+            events = list(_joined(self._ring_changes(ring)))
         yield from self._journal_pieces()
         yield from events
         for path, file, numbers in self._small_files():

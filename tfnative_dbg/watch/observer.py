@@ -49,9 +49,9 @@ class Observer:
         self._pieces: dict[str, int] = {}
         # For as long as a graph lives, the hook holds the descriptions that found no room.
         self._deferred: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
-        self._graphs_that_ran: set[str] = set()
+        self._graphs_that_ran = {""}
         self._devices: set[str] = set()
-        self._notes = self._flows = self._steps = 0
+        self._notes = self._nodes = self._flows = self._steps = 0
         self._raised: set[Any] = set()
         self._room_for_sources = options.max_mb * 1e6 * _SHARE_FOR_SOURCES
         observers.append(self)
@@ -148,7 +148,9 @@ class Observer:
         with self._guarded():
             self._note_devices(set(getattr(context.context_safe(), "_context_devices", None) or ()))
             self._part.read_journal()
-            for running in self._part.graphs_that_ran - self._graphs_that_ran - {""}:
+            latest = self._part.graphs_of_nodes[self._nodes :]
+            self._nodes += len(latest)
+            for running in set(latest) - self._graphs_that_ran:
                 self._graphs_that_ran.add(running)
                 for name in graphs.traced_names(running):
                     if name not in self._pieces:

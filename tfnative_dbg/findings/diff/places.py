@@ -86,9 +86,7 @@ def _graphs(side: Side) -> dict[str, _Graph]:
             kernels[node.graph].append(node)
 
     def traced(running: str) -> TracedGraph:
-        if running in described:
-            return TracedGraph(described, running)
-        related = [name for name in described if grappler.is_made_from(running, name)]
+        related = side.part.graphs.traced_as(running)
         return TracedGraph(described, related[0] if len(related) == 1 else "")
 
     return {name: _Graph(traced(name), nodes) for name, nodes in kernels.items()}

@@ -1,6 +1,7 @@
 """Decides, for one flow, where its bad value was born and whether that is an error."""
 
 import enum
+import functools
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
@@ -82,13 +83,16 @@ class Judge:
             or options.get("selective")
             or options.get("every", 1) > 1
         )
-        self._nodes = {(node.graph, node.name): node for node in part.nodes.values()}
-        self._unread_devices = {
-            node.device
-            for node in part.nodes.values()
-            if node.unread & (Unread.ACCELERATOR_MEMORY | Unread.INSIDE_STEP)
-        }
         self.reruns: dict[str, Rerun] = {rerun["start"]: rerun for rerun in part.details("rerun")}
+
+    @functools.cached_property
+    def _nodes(self) -> dict[tuple[str, str], Node]:
+        return {(node.graph, node.name): node for node in self._part.nodes.values()}
+
+    @functools.cached_property
+    def _unread_devices(self) -> set[str]:
+        unread = Unread.ACCELERATOR_MEMORY | Unread.INSIDE_STEP
+        return {node.device for node in self._part.nodes.values() if node.unread & unread}
 
     def _maker(self, flow: Flow) -> tuple[str, Node | None]:
         """The name of the node that made the flow's bad input, and its kernel if one ran."""
@@ -159,8 +163,10 @@ class Judge:
     def _from_device(self, start: Birth) -> Birth:
         """What a device made unseen was not fed in, and need not have been there before."""
         device = start.flow.unseen_device
+        if not device:
+            return start
         written_unseen = start.cause is Cause.VARIABLE and device in self._unread_devices
-        if device and (start.cause is Cause.FED or written_unseen):
+        if start.cause is Cause.FED or written_unseen:
             return replace(start, cause=Cause.UNSEEN, device=device)
         return start
 

@@ -13,7 +13,7 @@ from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicF
 
 from tfnative_dbg.environment import user_code
 from tfnative_dbg.environment.user_code import Line
-from tfnative_dbg.recording.grappler import is_made_from
+from tfnative_dbg.recording.grappler import TracedNames
 from tfnative_dbg.watch.python_hooks import gradients, layers
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
@@ -25,6 +25,7 @@ _CALLS = {
 }
 _session_graphs = itertools.count(1)
 _graphs: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
+_names = TracedNames()
 _searched = False
 
 
@@ -120,6 +121,7 @@ def describe(name: str, graph: Any) -> list[str]:
 def register(function: Any) -> None:
     if (graph := getattr(function, "_cached_graph", None)) is not None:
         _graphs[function.name.decode()] = graph
+        _names.add(function.name.decode())
 
 
 def session_graph(graph: Any) -> str:
@@ -154,8 +156,7 @@ def traced_names(running: str) -> list[str]:
     """The graphs from which TensorFlow made the function that runs under this name."""
     if find(running) is not None:
         return [running]
-    # Iterating over _graphs itself raises if another thread traces a function meanwhile.
-    return [name for name in vars(_graphs)["data"].copy() if is_made_from(running, name)]
+    return [name for name in _names.made_into(running) if name in _graphs]
 
 
 def reachable(name: str) -> Iterator[tuple[str, Any]]:

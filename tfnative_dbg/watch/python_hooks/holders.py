@@ -32,6 +32,8 @@ from tfnative_dbg.watch.python_hooks import graphs
 from tfnative_dbg.watch.python_hooks.patches import Patches
 
 _MOST_LISTED, _SAMPLES = 16, 32
+# Totals take time for each trace, so they may lag by one in this many until the watch ends.
+_TRACES_FOR_EACH_SKIPPED = 32
 # Each class of stage, with its method's name and the attribute that limits what it holds.
 _STAGES = {
     shuffle_op._ShuffleDataset: ("shuffle", "_buffer_size"),
@@ -131,13 +133,15 @@ class _Notes:
         # By a function's name and the line that traced it: each live trace's time and bytes.
         self._traces: dict[object, weakref.WeakKeyDictionary[Any, tuple[int, int]]] = {}
         self._functions: dict[object, Retraced] = {}
+        self._noted = self._unwritten = 0
         self._iterators: weakref.WeakKeyDictionary[Any, list[Stage]] = weakref.WeakKeyDictionary()
         self._has_stages = False
         self._can_write = True
 
     def _write(self) -> None:
         memory = processes.memory("self")
-        live = (each for key, each in self._functions.items() if self._has_many(key))
+        self._unwritten = 0
+        live = [self._with_totals(key) for key in list(self._functions) if self._has_many(key)]
         stages = [stage for each in list(self._iterators.values()) for stage in each]
         self._has_stages = bool(stages)
         holders: Holders = {
@@ -153,6 +157,12 @@ class _Notes:
             # On a full disk, each try would leave a file behind.
             self._can_write = False
 
+    def _with_totals(self, key: object) -> Retraced:
+        times, sizes = zip(*self._traces[key].values(), strict=True)
+        function = self._functions[key]
+        function["bytes"], function["first_ns"] = sum(sizes), min(times)
+        return function
+
     def _has_many(self, key: object) -> bool:
         return len(self._traces[key]) >= MANY_TRACES
 
@@ -163,20 +173,27 @@ class _Notes:
         traces = self._traces.setdefault(key := (graph.name, line), weakref.WeakKeyDictionary())
         ops = sum(each.num_operations() for _, each in graphs.reachable(function.name.decode()))
         traces[graph] = now, max(used - graph._tfndbg_used, _TRACE_BYTES + ops * _OP_BYTES)
-        if self._has_many(key):
-            times, sizes = zip(*traces.values(), strict=True)
-            new, argument = _what_is_new(cache)
-            self._functions[key] = {
-                "name": function_name(function.name.decode()),
-                "line": line,
-                "traces": len(times),
-                "bytes": sum(sizes),
-                "first_ns": min(times),
-                "last_ns": now,
-                "new": new,
-                "argument": argument,
-            }
+        if not self._has_many(key):
+            return
+        new, argument = _what_is_new(cache)
+        self._functions[key] = {
+            "name": function_name(function.name.decode()),
+            "line": line,
+            "traces": len(traces),
+            "bytes": 0,
+            "first_ns": now,
+            "last_ns": now,
+            "new": new,
+            "argument": argument,
+        }
+        self._noted, self._unwritten = self._noted + 1, self._unwritten + 1
+        if self._unwritten * _TRACES_FOR_EACH_SKIPPED >= self._noted:
             self._write()
+
+    def flush(self) -> None:
+        with contextlib.suppress(Exception):
+            if self._unwritten:
+                self._write()
 
     def traced(
         self, stock: Callable[..., None], cache: Any, function: Any, *args: Any, **kwargs: Any
@@ -209,6 +226,7 @@ def _made_dataset(stock: Callable[..., None], dataset: Any, *args: Any, **kwargs
 
 def install(patches: Patches) -> None:
     notes = _Notes()
+    patches.callback(notes.flush)
     patches.wrap(FuncGraph, "__init__", _made_graph)
     patches.wrap(FunctionCache, "add", notes.traced)
     patches.wrap(tf.data.Dataset, "__init__", _made_dataset)
