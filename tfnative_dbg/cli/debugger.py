@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tfnative_dbg.catalog.registrations import load_catalog
 from tfnative_dbg.cli.arguments import add_script, recording_for, script_command
-from tfnative_dbg.debuggers import commands
+from tfnative_dbg.debuggers import commands, lldb_decoy
 from tfnative_dbg.debuggers.commands import Target
 from tfnative_dbg.debuggers.setup import WATCH, setup
 from tfnative_dbg.environment.processes import why_unreadable
@@ -169,6 +169,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.launch_json:
         _write_new(arguments.launch_json, commands.launch_json(arguments.command, target, told))
         return 0
+    if arguments.command == "lldb" and target.command:
+        told["variables"] |= lldb_decoy.variables(told["variables"])
     first = [] if target.command else [f"tf {line}" for line in breaks]
     start = commands.gdb if arguments.command == "gdb" else commands.lldb
     command = start(target, told, first + arguments.ex, arguments.batch)

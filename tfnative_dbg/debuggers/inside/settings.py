@@ -55,6 +55,8 @@ GDB_SETTINGS = (
 LLDB_SETTINGS = (
     # Indexing all of TensorFlow's symbols would take several times as long as its import.
     "target.preload-symbols false",
+    # So would the search of every library for the class of `this`, which each stop prints.
+    "target.prefer-dynamic-value no-dynamic-values",
     "plugin.jit-loader.gdb.enable off",
     "target.load-script-from-symbol-file false",
     # Where disabling ASLR is forbidden, as in many containers, lldb would not start the program.
