@@ -25,7 +25,7 @@ from workloads import WORKLOADS, Step
 
 import tfnative_dbg as dbg
 
-_ROUNDS, _SAMPLE_SECONDS = 7, 1.0
+_ROUNDS, _SAMPLE_SECONDS = 7, 0.5
 v1 = tf.compat.v1
 
 

@@ -11,7 +11,7 @@ def _kernel_runtime(ctx):
     run_clang(ctx, KERNEL + precompile + [ctx.file.prelude.path], [ctx.file.prelude], prelude)
     flags = KERNEL + WARNINGS + ["-include-pch", prelude.path]
     flags.append('-DTFNDBG_REGISTRAR="{}"'.format(REGISTRAR))
-    return [RuntimeInfo(
+    return [DefaultInfo(files = depset([prelude])), RuntimeInfo(
         prelude = prelude,
         objects = [
             compile_together(ctx, "runtime", ctx.files.srcs, flags, [prelude]),

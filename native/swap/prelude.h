@@ -5,6 +5,7 @@
 
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/register_types.h"
+#include "tensorflow/core/framework/variant_op_registry.h"
 #include "unsupported/Eigen/CXX11/Tensor"
 
 #endif  // TFNDBG_NATIVE_SWAP_PRELUDE_H_

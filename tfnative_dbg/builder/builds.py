@@ -1,5 +1,6 @@
 """Built libraries in the cache. On a hit, no Bazel is started."""
 
+import contextlib
 import shutil
 import stat
 from collections.abc import Sequence
@@ -8,8 +9,9 @@ from pathlib import Path
 from tfnative_dbg.builder.library import HOOKS, Library, open_library
 from tfnative_dbg.builder.stamp import product_digest, stamp
 from tfnative_dbg.builder.unit import Target
+from tfnative_dbg.catalog.registrations import catalog_folder
 from tfnative_dbg.environment import cache, settings
-from tfnative_dbg.environment.toolchain import CLANG
+from tfnative_dbg.environment.toolchain import BAZEL, CLANG
 from tfnative_dbg.environment.wheel import find_wheel
 from tfnative_dbg.errors import notice
 
@@ -60,6 +62,15 @@ def _build(targets: Sequence[Target], hooks: bool) -> None:
                 outputs = run_bazel(root, unbuilt, hooks)
                 for output, place in zip(outputs, places, strict=True):
                     _store(output, place)
+
+
+def head_start() -> contextlib.AbstractContextManager[None]:
+    """On a wheel's first use, lets Bazel start and precompile while the block lists the kernels."""
+    if catalog_folder().exists() or not (CLANG.find() and BAZEL.find()):
+        return contextlib.nullcontext()
+    from tfnative_dbg.builder.workspace import building_runtime
+
+    return building_runtime()
 
 
 def build(targets: Sequence[Target], hooks: bool = False) -> list[Library]:

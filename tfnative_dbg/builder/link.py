@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfnative_dbg.builder import tsan_wrappers
+from tfnative_dbg.builder import quick_link, tsan_wrappers
 from tfnative_dbg.builder.manifest import Manifest, PreparedUnit
 from tfnative_dbg.builder.stamp import hooks_interface, stamp
 from tfnative_dbg.environment import compiler
@@ -26,7 +26,10 @@ _FUNCTOR = re.compile(r"\btensorflow::(?:\w+::)*?((?:functor::|Launch)\w+)<")
 
 def link(output: str, arguments: list[str], own_assembly: str = "") -> None:
     command = [*compiler.clang_command(), *_FLAGS, *arguments, "-o", output]
-    command += [*compiler.standard_library_flags(), *map(str, find_wheel().libraries)]
+    command += compiler.standard_library_flags()
+    if "-shared" in arguments and not own_assembly and quick_link.try_to_link(command):
+        return
+    command += map(str, find_wheel().libraries)
     from_stdin = ["-xassembler", "-"]
     linked = subprocess.run(
         [*command, "-Wl,--no-demangle", *(from_stdin if own_assembly else [])],

@@ -13,7 +13,7 @@ SOURCE_FOLDERS = ("bazel", "native")
 _GENERATORS = (
     *(
         f"builder/{name}.py"
-        for name in ("fuzzer", "generate", "link", "prepare", "repository", "stubs")
+        for name in ("fuzzer", "generate", "link", "prepare", "quick_link", "repository", "stubs")
     ),
     *("catalog/headers.py", "catalog/selection.py", "probes/*.py", "sources/dtypes.py"),
     *("builder/redirect/*.py", "builder/tsan_wrappers.py", "catalog/stock.py"),

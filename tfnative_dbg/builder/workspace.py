@@ -1,11 +1,12 @@
 """A Bazel workspace in the cache, which calls the same rules as a checkout."""
 
+import contextlib
 import dataclasses
 import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfnative_dbg.builder import diagnostics, launcher
@@ -71,6 +72,32 @@ def _declare(package: Path, target: Target) -> None:
         (package / f"{unit.name}.json").write_text(json.dumps(dataclasses.asdict(unit)))
 
 
+def _start_bazel(root: Path, labels: Sequence[str], output: int) -> "subprocess.Popen[bytes]":
+    command, environment = launcher.bazel_command()
+    return subprocess.Popen(
+        [*command, "--nohome_rc", "--nosystem_rc", "build", *_QUIET, *labels],
+        cwd=root,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+    )
+
+
+@contextlib.contextmanager
+def building_runtime() -> Iterator[None]:
+    """Builds what all kernels share while the block runs. A failure shows in the next build."""
+    root = workspace()
+    with cache.locked(root, "building"):
+        _update_sources(root)
+        with _start_bazel(root, ["//bazel/private:runtime"], subprocess.DEVNULL) as bazel:
+            try:
+                yield
+            except BaseException:
+                bazel.terminate()
+                raise
+
+
 def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
     """Returns each target's library, and then the hooks module. The caller holds the lock."""
     _update_sources(root)
@@ -83,16 +110,12 @@ def run_bazel(root: Path, targets: Sequence[Target], hooks: bool) -> list[Path]:
         labels.append("//bazel/private:_hooks")
         outputs.append(root / "bazel-bin/bazel/private" / HOOKS)
 
-    command, environment = launcher.bazel_command()
-    built = subprocess.run(
-        [*command, "--nohome_rc", "--nosystem_rc", "build", *_QUIET, *labels],
-        cwd=root,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    )
-    if built.returncode != 0:
-        output = built.stdout.decode(errors="replace")
-        raise diagnostics.build_error(output, targets, root / "build.log")
+    with _start_bazel(root, labels, subprocess.PIPE) as bazel:
+        try:
+            printed = bazel.communicate()[0].decode(errors="replace")
+        except BaseException:
+            bazel.kill()
+            raise
+    if bazel.returncode != 0:
+        raise diagnostics.build_error(printed, targets, root / "build.log")
     return outputs

@@ -177,10 +177,13 @@ def _generate(wheel: Wheel, folder: Path) -> None:
     (folder / "catalog.json").write_text(json.dumps(stored))
 
 
+def catalog_folder() -> Path:
+    version = cache.digest_files(Path(__file__).with_name(name) for name in _GENERATORS)
+    return settings.cache_dir() / "catalogs" / f"{find_wheel().identity}-{version}"
+
+
 @functools.cache
 def load_catalog() -> Catalog:
-    wheel = find_wheel()
-    version = cache.digest_files(Path(__file__).with_name(name) for name in _GENERATORS)
-    entry = settings.cache_dir() / "catalogs" / f"{wheel.identity}-{version}"
-    cache.ensure(entry, "listing the wheel's kernels", functools.partial(_generate, wheel))
+    generate = functools.partial(_generate, find_wheel())
+    entry = cache.ensure(catalog_folder(), "listing the wheel's kernels", generate)
     return Catalog(json.loads((entry / "catalog.json").read_bytes()))

@@ -1,5 +1,6 @@
 """Turns the ops and files that the user names into built libraries."""
 
+import contextlib
 import dataclasses
 import functools
 import glob
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfnative_dbg.builder import library
-from tfnative_dbg.builder.builds import build
+from tfnative_dbg.builder.builds import build, head_start
 from tfnative_dbg.builder.library import Library
 from tfnative_dbg.builder.stamp import hooks_interface
 from tfnative_dbg.builder.unit import Target
@@ -197,7 +198,10 @@ class Choice:
         for path in map(Path, filter(is_prebuilt, self.kernels)):
             is_library = path.suffix == ".so"
             prebuilt += [library.open_library(path)] if is_library else library.open_folder(path)
-        built = build(self.targets(), hooks)
+        builds_any = not all(map(is_prebuilt, self.kernels))
+        with head_start() if builds_any else contextlib.nullcontext():
+            planned = self.targets()
+        built = build(planned, hooks)
         library.check_probes([library.read_manifest(each.path) for each in built])
         flags = self.as_flags()
         return [dataclasses.replace(each, flags=flags) for each in prebuilt + built]
