@@ -21,7 +21,7 @@ _UNDEFINED = re.compile(r"warning: undefined symbol: (\S+)")
 def _exports_all(library: Path, names: Iterable[str]) -> bool:
     with library.open("rb") as file:
         table = next(ELFFile(file).iter_sections("SHT_GNU_HASH"), None)
-        return table is not None and all(map(table.get_symbol, names))  # type: ignore[attr-defined]
+        return table is not None and all(map(table.get_symbol, names))
 
 
 def try_to_link(command: Sequence[str]) -> bool:

@@ -30,7 +30,8 @@ def find(module: Path) -> None:
     """Runs the trials, once. Without their result, as in a read-only cache, all is scanned."""
 
     def try_them(folder: Path) -> None:
-        command = [sys.executable, "-m", "tfnative_dbg.watch.flag_trials", module, _file().name]
+        command = [sys.executable, "-m", "tfnative_dbg.watch.flag_trials"]
+        command += [str(module), _file().name]
         variables = {"CUDA_VISIBLE_DEVICES": "", "TF_ENABLE_ONEDNN_OPTS": "0"}
         subprocess.run(
             command, env=settings.helper_environment() | variables, cwd=folder, capture_output=True

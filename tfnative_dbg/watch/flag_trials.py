@@ -12,7 +12,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ _SHAPES = ((33, 35), (131, 523))
 _THREADS = 4
 
 
-def _bad_operands(dtype: type) -> dict[str, list[tuple[float, ...]]]:
+def _bad_operands(dtype: type) -> Mapping[str, Sequence[tuple[float, ...]]]:
     """For each op, finite operands of each kind that gives a result that is not finite."""
     info = np.finfo(dtype)
     largest, tiny, subnormal = float(info.max), float(info.tiny), float(info.smallest_subnormal)
