@@ -41,7 +41,7 @@ _CLICKS = {
     "a scope": (".row[aria-expanded=false]", "block", ".row", "Cumsum"),
     "a node, to its history": (".row:has(input)", "Cumsum", ".summary", "51 calls"),
     "a node's inputs": (".more.inputs", "+", ".node.input .pill", ""),
-    "a line": (".line", "math.log", ".line.current", "math.log"),
+    "a line": (".source-line", "math.log", ".source-line.current", "math.log"),
     "the timeline": ("[role=tab]", "Timeline", ".span", ""),
     "the placement": ("[role=tab]", "Placement", "td", "CPU"),
 }

@@ -3,14 +3,19 @@
 import contextlib
 import functools
 import http.server
+import json
 import os
 import shutil
 import threading
+import urllib.error
+import urllib.parse
+import urllib.request
 
+from commands import BIN, started
 from playwright.sync_api import expect, sync_playwright
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=25_000)
 
 
 @contextlib.contextmanager
@@ -40,8 +45,19 @@ class Tab:
         self.frame.get_by_role("tab", name=pane).click()
 
     def choose(self, job):
-        option = self("header option", job).first
+        option = self(".chooser option", job).first
         self.frame.get_by_label("Job").select_option(label=option.text_content())
+
+    def find(self, words):
+        self.enter("Search nodes", words)
+
+    def click_plot(self, share):
+        """That far along the inspector's plot."""
+        over = self("aside .detail .u-over")
+        size = over.bounding_box()
+        place = {"x": 2 + (size["width"] - 4) * share, "y": size["height"] / 2}
+        over.hover(position=place)
+        over.click(position=place)
 
     def picture(self, name):
         if folder := os.environ.get("TFNDBG_TEST_SCREENSHOTS"):
@@ -50,9 +66,10 @@ class Tab:
 
 
 @contextlib.contextmanager
-def opened(browser, address, **options):
+def opened(browser, address, size=(1440, 860), **options):
     """The tab must raise no error, and ask no other host."""
-    with browser.new_context(viewport={"width": 1440, "height": 860}, **options) as context:
+    viewport = dict(zip(("width", "height"), size, strict=True))
+    with browser.new_context(viewport=viewport, **options) as context:
         page, errors, asked = context.new_page(), [], []
         page.on("pageerror", lambda error: errors.append(error.stack))
         page.on("request", lambda request: asked.append(request.url))
@@ -63,6 +80,23 @@ def opened(browser, address, **options):
             Tab(page).picture("last")
         assert not [stack for stack in errors if "tfndbg" in stack]
         assert all(url.startswith(("http://127.0.0.1:", "data:", "blob:")) for url in asked)
+
+
+@contextlib.contextmanager
+def served(folder):
+    """Runs `tfndbg ui`. Yields the page's address, and the process."""
+    with started(BIN / "tfndbg", "ui", folder, "--port", 0, "--debugger-port", 0) as server:
+        yield server.stdout.readline().split()[-1], server
+
+
+def ask(board, route, body=None, headers=(), **query):
+    url = f"{board.partition('#')[0]}data/plugin/tfndbg/{route}?{urllib.parse.urlencode(query)}"
+    request = urllib.request.Request(url, body and json.dumps(body).encode(), dict(headers))
+    try:
+        with urllib.request.urlopen(request) as reply:
+            return json.load(reply)
+    except urllib.error.HTTPError as error:
+        return error.code, json.load(error)["error"]
 
 
 @contextlib.contextmanager

@@ -38,6 +38,22 @@ def test_a_reduced_matrix_loses_no_mark(matrix, tile):
             assert view[name][row][column] == wanted
 
 
+@given(arrays("float32", array_shapes(min_dims=3, max_dims=5, max_side=3), elements=_VALUES))
+def test_each_bad_value_is_found_in_turn_and_is_in_view(array):
+    found, start = [], 0
+    while start is not None and "bad" in (view := slices.view(array, "", start)):
+        found.append(view["bad"])
+        shown = dict(view["axes"])
+        assert all(axis in shown or at == view["origin"][axis] for axis, at in enumerate(found[-1]))
+        start = view["next_bad"]
+    assert found == np.argwhere(~np.isfinite(array)).tolist()
+
+
+def test_a_slice_says_where_it_lies():
+    view = slices.view(np.zeros((4, 5, 6, 7)), "-1, ..., 2:3, ::-2")
+    assert (view["origin"], view["axes"]) == ([3, 0, 2, 6], [(1, 1), (3, -2)])
+
+
 def test_what_each_slice_shows():
     cube = np.arange(24).reshape(2, 3, 4)
     assert slices.view(cube, "")["slice"] == "[0, :, :]"

@@ -1,17 +1,13 @@
 """The TensorBoard tab: in Chromium, against a real TensorBoard and real jobs."""
 
-import json
 import os
 import re
 import shutil
 import signal
 import sys
-import urllib.error
-import urllib.parse
-import urllib.request
 
 import pytest
-from browser import chromium, framed_by_another_origin, opened
+from browser import ask, chromium, framed_by_another_origin, opened, served
 from commands import (
     BIN,
     DATA,
@@ -56,20 +52,10 @@ def runs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def board(runs):
-    with started(BIN / "tfndbg", "ui", runs, "--port", 0, "--debugger-port", 0) as server:
-        yield server.stdout.readline().split()[-1]
+    with served(runs) as (address, server):
+        yield address
         server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0
-
-
-def _ask(board, route, body=None, headers=(), **query):
-    url = f"{board.partition('#')[0]}data/plugin/tfndbg/{route}?{urllib.parse.urlencode(query)}"
-    request = urllib.request.Request(url, body and json.dumps(body).encode(), dict(headers))
-    try:
-        with urllib.request.urlopen(request) as reply:
-            return json.load(reply)
-    except urllib.error.HTTPError as error:
-        return error.code, json.load(error)["error"]
 
 
 def test_walk_through_a_healthy_regression(browser, tmp_path):
@@ -101,7 +87,7 @@ def test_walk_through_a_healthy_regression(browser, tmp_path):
             tab.show("Watched")
             tab.button("Continue to any of these").click()
             expect(tab(".summary")).to_contain_text("51 calls")
-            expect(tab(".plot")).to_have_attribute("aria-label", "A curve of 51 points")
+            expect(tab("aside .plot")).to_have_attribute("aria-label", "A curve of 51 points")
             loss = tab("tbody td").nth(5).text_content()
             tab.picture("loss")
 
@@ -116,16 +102,16 @@ def test_walk_through_a_healthy_regression(browser, tmp_path):
 
 
 def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
-    stream = ["--stream", _ask(board, "jobs")["address"], "--out", tmp_path]
+    stream = ["--stream", ask(board, "jobs")["address"], "--out", tmp_path]
     train = os.path.relpath(DIGITS)
     with started(BIN / "tfndbg", "run", *stream, train) as job, opened(browser, board) as tab:
         expect(tab(".status")).to_contain_text("Paused after")
-        name, *_ = _ask(board, "jobs")["jobs"]
+        name, *_ = ask(board, "jobs")["jobs"]
         resume = {"job": name, "action": "resume"}
-        assert _ask(board, "order", resume)[0] == _ask(board, "order", **resume)[0] == 403
+        assert ask(board, "order", resume)[0] == ask(board, "order", **resume)[0] == 403
         rebound = {"X-XSRF-Protected": "1", "Host": "other.example"}
-        assert _ask(board, "order", resume, rebound)[0] == 403
-        assert _ask(board, "state", job=name)["state"] == "paused"
+        assert ask(board, "order", resume, rebound)[0] == 403
+        assert ask(board, "state", job=name)["state"] == "paused"
 
         with framed_by_another_origin(browser, board, tmp_path / "site") as framed:
             expect(framed.locator("header")).to_contain_text("To step, open TensorBoard in a tab")
@@ -134,11 +120,9 @@ def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
         tab.show("Findings")
         expect(tab(".findings")).to_contain_text("No error so far")
         expect(tab(".verdict")).to_contain_text("unknown: the stream of")
-        expect(tab("header option").first).to_contain_text("digits.py, paused")
+        expect(tab(".chooser option").first).to_contain_text("digits.py, paused")
         tab.enter("Node to continue to", "Conv2d")
         expect(tab("[role=alert]")).to_contain_text("did you mean Conv2D?")
-        tab.enter("Step count", "1")
-        expect(tab("[role=alert]")).to_contain_text("has counted no step")
         tab.enter("Step count", "1")
         expect(tab(".status")).to_contain_text("step 1")
 
@@ -146,7 +130,7 @@ def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
         expect(tab(".status")).to_have_text("Paused after Log, step 2")
         tab.show("Logs")
         tab.button(f"digits.py:{line_of(DIGITS, 'math.log')}").click()
-        expect(tab(".line.current")).to_contain_text("tf.math.log(probabilities)")
+        expect(tab(".source-line.current")).to_contain_text("tf.math.log(probabilities)")
         tab(".tensor", "in x").click()
         zeros = re.search(r"\d+ zero", tab(".counts").text_content())[0]
         expect(tab(".legend")).to_contain_text(zeros)
@@ -165,7 +149,7 @@ def test_walk_to_the_logarithm_of_zero(browser, board, tmp_path):
         with started(sys.executable, DATA / "regression.py", stream[1]):
             expect(tab(".status")).to_contain_text("Paused after")
             expect(tab("aside .copy")).to_contain_text("regression.py")
-            assert _ask(board, "findings", job=next(iter(_ask(board, "jobs")["jobs"]))) == []
+            assert ask(board, "findings", job=next(iter(ask(board, "jobs")["jobs"]))) == []
 
 
 def test_a_finished_recording_opens_on_its_finding(browser, board):
@@ -179,14 +163,14 @@ def test_a_finished_recording_opens_on_its_finding(browser, board):
         expect(tab("aside .copy")).to_contain_text(
             re.compile("tfndbg gdb --debug=Log .*--break Log")
         )
-        expect(tab("aside dl")).to_contain_text("UnaryOp")
+        expect(tab("aside > dl")).to_contain_text("UnaryOp")
         pill = tab("aside .pill").last
         expect(pill).to_have_attribute("title", re.compile(r"-inf.*\nmean -.*standard deviation"))
         tab.picture("finding")
         # The birth's input was saved with it.
         expect(tab(".legend")).to_contain_text("zero")
 
-        tab(".line", "tf.exp(").click()
+        tab(".source-line", "tf.exp(").click()
         tab(".chips button", "Exp").click()
         expect(tab("aside h2")).to_have_text("Exp")
         tab("[role=tree]").press("ArrowDown")
@@ -201,10 +185,10 @@ def test_a_finished_recording_opens_on_its_finding(browser, board):
         expect(tab("tbody tr", "n=2")).to_have_count(60)
         tab.show("Logs")
         tab.enter("Filter", "onerror")
-        expect(tab("td.message")).to_contain_text(MARKUP)
+        expect(tab("td[data-column=message]")).to_contain_text(MARKUP)
         tab.enter("Search nodes", "eager printv2")
         tab.show("Source")
-        expect(tab(".line.current")).to_contain_text(f"# {MARKUP}")
+        expect(tab(".source-line.current")).to_contain_text(f"# {MARKUP}")
         assert tab("img").count() == 0
 
 
@@ -218,6 +202,13 @@ def test_a_crash_opens_on_its_timeline(browser, board):
         expect(tab(".lane").last).to_contain_text("thread")
         tab.picture("crash")
         assert tab.button("Step").count() == 0
+
+        # The saved inputs belong to the call, however it is reached.
+        tab(".span").first.click()
+        expect(tab("aside")).to_contain_text("record with --watch full")
+        tab(".span.unfinished").click()
+        expect(tab(".tensor", "in batch_index")).to_be_visible()
+        expect(tab.frame.get_by_label("Slice")).to_be_visible()
 
 
 def test_a_damaged_recording_says_so(browser, board, runs):
@@ -243,7 +234,7 @@ def test_a_hang_of_two_workers_is_followed_from_its_files(browser, board, runs):
     command = [BIN / "tfndbg", "run", "--join", "--out", runs / "hang", "--hang-after", 1]
     stuck = DATA / "cases/hang_queue_dequeue.py"
     with started(*command, stuck), started(*command, stuck), opened(browser, board) as tab:
-        expect(tab("header option", "/hang/")).to_have_count(2)
+        expect(tab(".chooser option", "/hang/")).to_have_count(2)
         tab.choose("/hang/")
         expect(tab(".status")).to_contain_text("Running QueueDequeue")
         expect(tab(".banner")).to_contain_text("QueueDequeue")
@@ -253,12 +244,12 @@ def test_a_hang_of_two_workers_is_followed_from_its_files(browser, board, runs):
 
 
 def test_only_what_was_recorded_is_served(board, runs):
-    [job] = (name for name in _ask(board, "jobs")["jobs"] if "/nan/" in name)
-    assert "import" in "".join(_ask(board, "source", job=job, file=DIGITS)["lines"])
-    assert "was not recorded" in _ask(board, "source", job=job, file=__file__)[1]
-    assert "there is no job" in _ask(board, "state", job=runs / job.partition("/")[2])[1]
+    [job] = (name for name in ask(board, "jobs")["jobs"] if "/nan/" in name)
+    assert "import" in "".join(ask(board, "source", job=job, file=DIGITS)["lines"])
+    assert "was not recorded" in ask(board, "source", job=job, file=__file__)[1]
+    assert "there is no job" in ask(board, "state", job=runs / job.partition("/")[2])[1]
     for query in ({"value": "stored:../x:0:0"}, {"value": "saved:1:1:1"}, {}):
-        assert _ask(board, "value", job=job, slice="", **query)[0] == 400
+        assert ask(board, "value", job=job, slice="", **query)[0] == 400
     ours = {"X-XSRF-Protected": "1"}
-    assert "only a live job" in _ask(board, "order", {"job": job, "action": "step"}, ours)[1]
+    assert "only a live job" in ask(board, "order", {"job": job, "action": "step"}, ours)[1]
     assert "is not a folder" in refusal("ui", runs / "missing")

@@ -6,13 +6,26 @@ export type Kind = "nan" | "neg_inf" | "negative" | "zero" | "positive" | "pos_i
 export type Health = Record<Kind | "count", number> &
   Record<"min" | "max" | "mean" | "variance", Maybe>;
 
+/** Names one call of a kernel. See tfnative_dbg/ui/calls.py. */
+export type CallRef = string;
+export const isSameCall = (a?: CallRef | null, b?: CallRef | null) =>
+  a?.split(".")[0] === b?.split(".")[0];
+
+export interface Jobs {
+  jobs: Record<string, string>;
+  live: string[];
+  address: string | null;
+}
+
 export interface Tensor {
   name: string;
   dtype: string;
   shape: Maybe[] | null;
   health: Health | null;
   not_inspected?: string | null;
-  step?: number;
+  first_bad?: number[] | null;
+  /** Its step and iteration, in words. */
+  call?: string;
   value?: string | null;
 }
 
@@ -22,6 +35,8 @@ export interface State {
   can_step: boolean;
   aim: string;
   is_lost: boolean;
+  is_silent: boolean;
+  ending: string | null;
   version: number;
   stop: { node: Maybe; op: string; step: Maybe; iteration: Maybe } | null;
   running: number[];
@@ -35,10 +50,13 @@ export interface Finding {
   text: string;
   worker: string | null;
   node: Maybe;
-  step: Maybe;
-  iteration: Maybe;
-  python: { file: string; line: number } | null;
+  op: string | null;
+  at: CallRef | null;
+  line: { file: string; line: number; text: string | null } | null;
   path: { node: number; value: "nan" | "inf" }[];
+  facts: [label: string, text: string][];
+  trend: { name: string; since: number; values: Maybe[] } | null;
+  elsewhere: string | null;
 }
 
 export interface Verdict {
@@ -52,12 +70,21 @@ export interface Call {
   inputs: Tensor[];
   outputs: Tensor[];
   sources: [node: number, slot: number][];
-  step: Maybe;
+  chosen: {
+    at: CallRef;
+    name: string;
+    is_asked: boolean;
+    earlier: CallRef | null;
+    later: CallRef | null;
+  } | null;
+  level: string;
 }
 
 export interface Reduced {
   kind: "curve" | "map";
   shape: number[];
+  origin: number[];
+  axes: [axis: number, stride: number][];
   block: [number, number];
   found: Record<string, number>;
   marks: number[][];
@@ -66,13 +93,16 @@ export interface Reduced {
   max: Maybe[][];
 }
 
-export type Slice = { slice: string; shape: number[]; is_magnitude: boolean } & (
-  | { kind: "empty" }
-  | { kind: "number"; text: string }
-  | Reduced
-);
+export type Slice = {
+  slice: string;
+  shape: number[];
+  is_magnitude: boolean;
+  bad?: number[];
+  next_bad?: Maybe;
+} & ({ kind: "empty" } | { kind: "number"; text: string } | Reduced);
 
-export type History = { calls: number; axis: string } & Record<"mean" | "min" | "max", Maybe[]> &
+export type Statistic = "mean" | "min" | "max";
+export type History = { calls: number; axis: string; at: CallRef[] } & Record<Statistic, Maybe[]> &
   Record<"x" | "steps" | "nan" | "inf", number[]>;
 
 export interface Span {
@@ -83,6 +113,7 @@ export interface Span {
   start: number;
   duration: Maybe;
   failed: boolean;
+  at: CallRef;
 }
 
 export interface Lane {
@@ -98,7 +129,7 @@ async function ask<T>(url: string, options?: RequestInit): Promise<T> {
     throw new Error("TensorBoard does not answer");
   });
   const content = await reply.json().catch(() => ({ error: "TensorBoard failed: see its output" }));
-  if (!reply.ok) throw new Error(content.error);
+  if (!reply.ok) throw Object.assign(new Error(content.error), { needsSure: content.needs_sure });
   return content;
 }
 
@@ -110,6 +141,8 @@ export function post<T>(route: string, body: object): Promise<T> {
 export interface Answer<T> {
   data?: T;
   error?: string;
+  /** The latest data, even if it answered an earlier query. */
+  stale?: T;
 }
 
 /** Refetches when `moment` changes, and `every` ms after each reply. A null query is skipped. */
@@ -146,5 +179,5 @@ export function useData<T>(
       clearTimeout(timer);
     };
   }, [url, moment, every]);
-  return url && answer.url === url ? answer : {};
+  return { ...(url && answer.url === url && answer), stale: answer.data };
 }

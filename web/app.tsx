@@ -1,8 +1,10 @@
 // Chooses a job, or waits for one.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { useData } from "./api";
+import { type Jobs, useData } from "./api";
 import { Copy } from "./copy";
 import { JobView } from "./job";
+import { outer } from "./outer";
+import { forget, inAddress, isSameJob, putInAddress } from "./view";
 
 function Waiting({ address }: { address: string | null }) {
   if (!address) {
@@ -31,38 +33,65 @@ function Waiting({ address }: { address: string | null }) {
 }
 
 export function App() {
-  const { data, error } = useData<{ jobs: Record<string, string>; address: string | null }>(
-    "jobs",
-    {},
-    "",
-    700,
-  );
-  const [chosen, choose] = useState<string>();
-  const newest = useRef<string>(undefined);
-  const first = Object.keys(data?.jobs ?? {}).at(0);
-  // Switch to a live job that has just connected, since it is paused and waits for the user.
+  const { data, error } = useData<Jobs>("jobs", {}, "", 700);
+  // `visit` rises to open the job afresh, from the address.
+  const [{ chosen, visit }, setChoice] = useState({ chosen: inAddress("job"), visit: 0 });
+  const choose = (job: string | null) => setChoice((old) => ({ ...old, chosen: job }));
+  const names = Object.keys(data?.jobs ?? {});
+  const named = (name: string | null) =>
+    names.find((each) => each === name) ?? names.find((each) => isSameJob(each, name ?? ""));
+  const job = chosen === "" ? "" : (named(chosen) ?? chosen ?? names[0] ?? "");
+
+  const known = useRef<string[]>(undefined);
   useLayoutEffect(() => {
-    if (first !== newest.current && (!newest.current || first?.startsWith("live/"))) choose(first);
-    newest.current = first;
-  }, [first]);
+    if (!data) return;
+    // A job that has just connected is paused and waits for the user, unless they are in another.
+    const arrived = data.live.find((each) => known.current?.includes(each) === false);
+    const isBusy = chosen !== null && data.live.includes(job);
+    if (arrived && !isBusy) choose(arrived);
+    else if (chosen === null && job) choose(job);
+    known.current = names;
+  }, [data]);
+  useLayoutEffect(() => {
+    const follow = () => {
+      const linked = inAddress("job");
+      if (linked) setChoice((old) => ({ chosen: linked, visit: old.visit + 1 }));
+    };
+    outer.addEventListener("hashchange", follow);
+    return () => outer.removeEventListener("hashchange", follow);
+  }, []);
+  useLayoutEffect(() => {
+    if (chosen === "") putInAddress({});
+  }, [chosen]);
   if (!data) return <p class={error ? "error" : "empty"}>{error ?? "Loading…"}</p>;
 
-  const job = chosen ?? first ?? "";
-  const chooser = (
-    <select aria-label="Job" value={job} onChange={(event) => choose(event.currentTarget.value)}>
-      {Object.entries(data.jobs).map(([name, label]) => (
-        <option key={name} value={name}>
-          {label}
-        </option>
-      ))}
-      {data.address && <option value="">start a live job…</option>}
-    </select>
-  );
-  if (job) return <JobView key={job} job={job} chooser={chooser} />;
+  const openOnFinding = (name: string) => {
+    forget(name);
+    choose(name);
+  };
   return (
     <>
-      {first && <header>{chooser}</header>}
-      <Waiting address={data.address} />
+      {(names.length > 0 || job) && (
+        <div class="chooser">
+          <select
+            aria-label="Job"
+            value={job}
+            onChange={(event) => choose(event.currentTarget.value)}
+          >
+            {[...new Set([...names, job])].filter(Boolean).map((name) => (
+              <option key={name} value={name}>
+                {data.jobs[name] ?? name}
+              </option>
+            ))}
+            {data.address && <option value="">start a live job…</option>}
+          </select>
+        </div>
+      )}
+      {job ? (
+        <JobView key={`${visit} ${job}`} job={job} open={openOnFinding} />
+      ) : (
+        <Waiting address={data.address} />
+      )}
     </>
   );
 }

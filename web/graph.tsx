@@ -3,8 +3,9 @@ import dagre from "@dagrejs/dagre";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Finding, Tensor } from "./api";
 import { classes, lastPart } from "./format";
+import { type Node, opsOf } from "./nodes";
 import { Pill } from "./pill";
-import { type Node, useLive, useSession } from "./session";
+import { useLive, useSession } from "./session";
 
 const [WIDTH, HEIGHT] = [138, 56];
 const MOST_SHOWN = 120;
@@ -12,14 +13,19 @@ const AT_A_TIME = 8;
 type Point = { x: number; y: number };
 type Side = "inputs" | "consumers";
 
-function shortName({ name, op }: Node): string {
-  return lastPart(name) === op ? name.split("/").slice(-2).join("/") : lastPart(name);
+function subtitle({ name, op, layer, variable, function: owner }: Node): string {
+  if (variable) return variable.split("/").slice(-2).join("/");
+  const own = owner === "eager" || lastPart(name) === op ? "" : lastPart(name);
+  const scope = layer ?? (own || owner === "eager" ? "" : name.split("/").at(-2));
+  return [name.includes("gradient_tape/") && "∇", scope, own].filter(Boolean).join(" ");
 }
+
+const widthOf = (node: Node) => (node.fused ? 1.45 * WIDTH : WIDTH);
 
 function layout(shown: Node[], path: Finding["path"]) {
   const graph = new dagre.graphlib.Graph();
   graph.setGraph({ rankdir: "LR", nodesep: 14, ranksep: 52, marginx: 22, marginy: 14 });
-  for (const { id } of shown) graph.setNode(`${id}`, { width: WIDTH, height: HEIGHT });
+  for (const node of shown) graph.setNode(`${node.id}`, { width: widthOf(node), height: HEIGHT });
   const connect = (from: number, to: number, carries = "") => {
     if (from !== to && graph.hasNode(`${from}`) && graph.hasNode(`${to}`)) {
       graph.setEdge(`${from}`, `${to}`, { from, to, carries, weight: carries ? 8 : 1 });
@@ -39,7 +45,8 @@ function layout(shown: Node[], path: Finding["path"]) {
 }
 
 export function Graph() {
-  const { nodes, state, selected, finding, focus, look } = useSession();
+  const { nodes, state, selected: chosen, finding, view, call, look } = useSession();
+  const selected = chosen && nodes[chosen.home];
   const [ids, setIds] = useState<number[]>([]);
   const box = useRef<HTMLElement>(null);
   const path = useMemo(
@@ -53,12 +60,16 @@ export function Graph() {
     if (!selected) return;
     const near = [selected.inputs, selected.consumers].flatMap((side) => side.slice(0, AT_A_TIME));
     const kept = ids.includes(selected.id) && ids.length < MOST_SHOWN / 3 ? ids : [];
-    setIds(joined([...kept, ...near, ...path.map((hop) => hop.node), selected.id]));
-  }, [selected?.id, selected?.status, path.length, focus.finding]);
+    const hops = path.map((hop) => hop.node);
+    const joins = near.concat(selected.id).some((id) => hops.includes(id));
+    setIds(joined([...kept, ...near, ...(joins ? hops : []), selected.id]));
+  }, [selected?.id, selected?.status, selected?.consumers.length, path.length, view.finding]);
   const shown = useMemo(() => ids.map((id) => nodes[id]), [ids, nodes]);
   const laid = useMemo(() => shown.length > 0 && layout(shown, path), [shown, path]);
-  const iteration = finding && finding.step === focus.step ? finding.iteration : null;
-  const asked = ids.length ? { nodes: ids.join(), step: focus.step, iteration } : null;
+  // Every box is shown as it was at the inspector's call, unless that is racing ahead.
+  const isRacing = state.state === "running" && !view.at;
+  const at = isRacing ? null : (call.data?.chosen?.at ?? view.at);
+  const asked = ids.length && call.data ? { nodes: ids.join(), at } : null;
   const health = useLive<Record<number, Tensor>>("health", asked).data;
   useLayoutEffect(() => {
     box.current?.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "center" });
@@ -80,9 +91,6 @@ export function Graph() {
         +
       </button>
     );
-  // At a stop, a node that has not yet run in this step still shows an earlier step's health.
-  const isBehind = ({ id, function: owner }: Node) =>
-    owner === nodes[state.stop?.node ?? -1]?.function && health?.[id]?.step !== state.stop?.step;
   const remark = (id: number) => {
     if (id === state.stop?.node) return "paused";
     if (state.running.includes(id)) return state.state === "ended" ? "never ended" : "running";
@@ -134,12 +142,11 @@ export function Graph() {
               input: selected?.inputs.includes(node.id),
               "on-path": path.some((hop) => hop.node === node.id),
               awaited: node.status !== "ran",
-              behind: focus.step === null && isBehind(node),
             })}
             style={{
-              left: `${laid.place(node.id).x - WIDTH / 2}px`,
+              left: `${laid.place(node.id).x - widthOf(node) / 2}px`,
               top: `${laid.place(node.id).y - HEIGHT / 2}px`,
-              width: `${WIDTH}px`,
+              width: `${widthOf(node)}px`,
               height: `${HEIGHT}px`,
             }}
           >
@@ -147,13 +154,11 @@ export function Graph() {
             <button
               type="button"
               class="body"
-              title={node.name}
+              title={[node.name, health?.[node.id]?.call].filter(Boolean).join(", ")}
               onClick={() => look({ node: node.id })}
             >
-              <b>{node.op || "input"}</b>
-              {node.name !== node.op && node.function !== "eager" && (
-                <span class="faint">{shortName(node)}</span>
-              )}
+              <b>{opsOf(node)}</b>
+              <span class="faint">{subtitle(node)}</span>
               {health?.[node.id]?.health && <Pill tensor={health[node.id]} />}
             </button>
             {remark(node.id) && <span class="remark">{remark(node.id)}</span>}

@@ -1,6 +1,13 @@
 import type { ComponentChildren } from "preact";
 
-export function Grid({ heads, children }: { heads: string[]; children: ComponentChildren }) {
+interface Props {
+  heads: string[];
+  children: ComponentChildren;
+  /** It scrolls with the table. */
+  after?: ComponentChildren;
+}
+
+export function Grid({ heads, children, after }: Props) {
   return (
     <div class="scrolls">
       <table>
@@ -13,6 +20,7 @@ export function Grid({ heads, children }: { heads: string[]; children: Component
         </thead>
         <tbody>{children}</tbody>
       </table>
+      {after}
     </div>
   );
 }

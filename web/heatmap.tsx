@@ -3,23 +3,40 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import type { Reduced } from "./api";
 import { number } from "./format";
 import { marksOf } from "./marks";
+import { useWidth } from "./width";
 
-const [WIDTH, HEIGHT] = [380, 300];
+const HEIGHT = 300;
 
 const shade = (share: number) => `hsl(212 65% ${93 - share * 68}%)`;
 
-export function HeatMap({ view }: { view: Reduced }) {
+/** The index of a cell in the whole tensor. One that stands for several values has ranges. */
+function placeOf({ origin, axes, block, shape }: Reduced, cell: number[]): string {
+  const place = origin.map(String);
+  const sizes = shape.filter((size) => size > 1);
+  for (const [side, [axis, stride]] of axes.entries()) {
+    const ends = [cell[side] * block[side], Math.min((cell[side] + 1) * block[side], sizes[side])];
+    const [first, end] = ends.map((index) => origin[axis] + index * stride);
+    const span = `${first}:${end < 0 ? "" : end}${stride === 1 ? "" : `:${stride}`}`;
+    place[axis] = block[side] > 1 ? span : `${first}`;
+  }
+  return `[${place.join(", ")}]`;
+}
+
+/** `bad` is the index of an element to draw a frame around. */
+export function HeatMap({ view, bad }: { view: Reduced; bad?: number[] }) {
+  const box = useRef<HTMLDivElement>(null);
+  const room = useWidth(box) - 2;
   const canvas = useRef<HTMLCanvasElement>(null);
   const [said, say] = useState("");
   const { mean, marks, block } = view;
   const [rows, columns] = [mean.length, mean[0].length];
-  const [wide, high] = [Math.min(WIDTH / columns, 64), Math.min(HEIGHT / rows, 26)];
+  const [wide, high] = [Math.min(room / columns, 64), Math.min(HEIGHT / rows, 26)];
   const finite = mean.flat().filter((each) => each !== null);
   const [low, top] = [Math.min(...finite), Math.max(...finite)];
 
   useEffect(() => {
     const pen = canvas.current?.getContext("2d");
-    if (!pen) return;
+    if (!pen || room <= 0) return;
     const scale = devicePixelRatio;
     const pixel = (at: number) => Math.round(at * scale);
     Object.assign(pen.canvas, { width: pixel(columns * wide), height: pixel(rows * high) });
@@ -48,19 +65,26 @@ export function HeatMap({ view }: { view: Reduced }) {
   const point = ({ offsetX, offsetY }: MouseEvent) => {
     const at = [offsetY / high, offsetX / wide].map((each) => Math.max(Math.floor(each), 0));
     const [row, column] = [Math.min(at[0], rows - 1), Math.min(at[1], columns - 1)];
-    const place = [row, column].map((index, axis) =>
-      block[axis] > 1 ? `${index * block[axis]}:${(index + 1) * block[axis]}` : index,
-    );
     const [least, most] = [view.min[row][column], view.max[row][column]];
     const values =
       least === null
         ? []
         : [[...new Set([least, most])].map((each) => number(each, 7)).join(" .. ")];
     const special = marksOf(marks[row][column]).map((mark) => mark.word);
-    say(`[${place.join(", ")}]  ${[...values, ...special].join(", ")}`);
+    say(`${placeOf(view, [row, column])}  ${[...values, ...special].join(", ")}`);
   };
+  const [badRow, badColumn] = view.axes.map(([axis], side) =>
+    Math.floor((bad?.[axis] ?? 0) / block[side]),
+  );
+  const frame = { top: badRow * high, left: badColumn * wide, width: wide, height: high };
   return (
-    <>
+    <div class="heatmap" ref={box}>
+      {bad && (
+        <span
+          class="frame"
+          style={Object.fromEntries(Object.entries(frame).map(([name, px]) => [name, `${px}px`]))}
+        />
+      )}
       <canvas
         ref={canvas}
         class="heat"
@@ -84,6 +108,6 @@ export function HeatMap({ view }: { view: Reduced }) {
         )}
         <span class="last readout">{said}</span>
       </p>
-    </>
+    </div>
   );
 }

@@ -3,6 +3,7 @@ import plotStyle from "uplot/dist/uPlot.min.css";
 import { App } from "./app";
 import graphStyle from "./graph.css";
 import inspectorStyle from "./inspector.css";
+import { takeKeyboard } from "./keys";
 import style from "./style.css";
 import tabsStyle from "./tabs.css";
 
@@ -23,5 +24,6 @@ export function render() {
   const sheets = [plotStyle, style, graphStyle, tabsStyle, inspectorStyle];
   document.head.appendChild(document.createElement("style")).textContent = sheets.join("");
   followTheme();
+  takeKeyboard();
   mount(<App />, document.body.appendChild(document.createElement("main")));
 }

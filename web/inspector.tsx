@@ -3,32 +3,25 @@ import { useState } from "preact/hooks";
 import type { Call, Tensor } from "./api";
 import { Copy } from "./copy";
 import { Detail } from "./detail";
+import { Facts, FindingCard } from "./findings";
 import { lastPart, range, typed } from "./format";
+import type { Node } from "./nodes";
 import { Pill } from "./pill";
-import { type Node, useLive, useSession } from "./session";
+import { useSession } from "./session";
 
 function Kernel({ kernel }: { kernel: NonNullable<Call["kernel"]> }) {
-  const facts = {
-    op: kernel.ran_as,
-    device: kernel.device,
-    class: kernel.class,
-    file: kernel.file,
-  };
+  const { ran_as: op, device, file } = kernel;
   return (
     <>
       <h3>C++ kernel</h3>
-      <dl>
-        {Object.entries(facts).flatMap(([name, text]) =>
-          text ? [<dt key={name}>{name}</dt>, <dd key={`${name} is`}>{text}</dd>] : [],
-        )}
-      </dl>
+      <Facts facts={Object.entries({ op, device, class: kernel.class, file })} />
       <Copy text={kernel.gdb} />
     </>
   );
 }
 
 interface TensorsProps {
-  node: Node;
+  node?: Node;
   call: Call;
   mode: string;
   setMode(mode: string): void;
@@ -41,9 +34,14 @@ function Tensors({ node, call, mode, setMode }: TensorsProps) {
   const opened = chosen ?? (isInputFirst ? "in 0" : "out 0");
   const row = (side: "in" | "out") => (tensor: Tensor, index: number) => {
     const key = `${side} ${index}`;
-    const slot = /^\d+$/.test(tensor.name) ? Number(tensor.name) : null;
-    const own: [number, number] | undefined = slot === null ? undefined : [node.id, slot];
+    // An output that is not numbered is the variable that an update writes.
+    const slot = Number(tensor.name) || 0;
+    const own: [number, number] | undefined = node && call.chosen ? [node.id, slot] : undefined;
     const source = side === "in" ? call.sources[index] : own;
+    // If it has the shape of a bad output, the same element is the likely cause.
+    const twin = call.outputs.find(
+      (each) => each.first_bad && `${each.shape}` === `${tensor.shape}`,
+    );
     const maker = side === "in" && source && nodes[source[0]];
     return (
       <li key={key}>
@@ -54,23 +52,25 @@ function Tensors({ node, call, mode, setMode }: TensorsProps) {
           onClick={() => choose(opened === key ? "" : key)}
         >
           <span class="twist">{opened === key ? "▾" : "▸"}</span>
-          <span class="name">
+          <span class="title">
             <b>
               {side} {tensor.name}
             </b>{" "}
             {typed(tensor)}
           </span>
-          <span class="faint">{tensor.health && range(tensor.health)}</span>
-          <Pill tensor={tensor} />
+          <span class="bar last">
+            <span class="faint">{tensor.health && range(tensor.health)}</span>
+            <Pill tensor={tensor} />
+          </span>
         </button>
         {opened === key && (
           <div class="detail">
             {maker && (
               <button type="button" class="link" onClick={() => look({ node: maker.id })}>
-                from {maker.name}
+                from {maker.variable ?? maker.name}
               </button>
             )}
-            <Detail {...{ tensor, source, mode, setMode }} />
+            <Detail around={twin?.first_bad ?? undefined} {...{ tensor, source, mode, setMode }} />
           </div>
         )}
       </li>
@@ -79,34 +79,53 @@ function Tensors({ node, call, mode, setMode }: TensorsProps) {
   return <ul>{[...call.inputs.map(row("in")), ...call.outputs.map(row("out"))]}</ul>;
 }
 
-export function Inspector() {
-  const { selected: node, focus, finding, canStep, look, order, showTab } = useSession();
-  const [mode, setMode] = useState("");
-  const isFound = finding?.node === node?.id && finding?.step === focus.step;
-  const asked = node
-    ? { node: node.id, step: focus.step, finding: isFound ? focus.finding : null }
-    : null;
-  const { data: call, error } = useLive<Call>("node", asked);
-  if (!node) return <aside class="empty">Choose a node to see its tensors.</aside>;
-
-  const reasons = {
-    awaited: "It has not run.",
-    feeds: "It is a constant or an input, and runs no kernel that is watched.",
-    ran: `No health was kept${focus.step === null ? ": record with --watch full" : " for this step"}.`,
-  };
+function ChosenCall({ chosen }: { chosen: NonNullable<Call["chosen"]> }) {
+  const { view, look } = useSession();
+  const move = (label: string, glyph: string, at: string | null) => (
+    <button
+      type="button"
+      aria-label={label}
+      title={label}
+      disabled={!at}
+      onClick={() => look({ at })}
+    >
+      {glyph}
+    </button>
+  );
   return (
-    <aside aria-label="Node">
+    <div class="bar whose">
+      <span class="joined">
+        {move("Earlier call", "‹", chosen.earlier)}
+        {move("Later call", "›", chosen.later)}
+      </span>
+      <span class="call">{chosen.name || "the one call on record"}</span>
+      {view.at && chosen.later && (
+        <button type="button" class="link" onClick={() => look({ at: null })}>
+          show the latest
+        </button>
+      )}
+    </div>
+  );
+}
+
+function whyEmpty({ status }: Node, { level, chosen }: Call): string {
+  if (status === "awaited") return "It has not run.";
+  if (status === "feeds")
+    return "It is a constant or an input, and runs no kernel that is watched.";
+  if (level !== "full") return "No health was kept: record with --watch full.";
+  return `No health was kept${chosen ? " for this call" : ""}: it gave no tensor, or the record was dropped.`;
+}
+
+function Heading({ node }: { node: Node }) {
+  const { nodes, canStep, change, order } = useSession();
+  const { fused, variable } = nodes[node.home];
+  const { file, line } = node.madeAt ?? node;
+  return (
+    <>
       <div class="bar">
         <h2>{node.op || "input"}</h2>
-        {Boolean(focus.step ?? call?.step) && (
-          <span class="faint">step {focus.step ?? call?.step}</span>
-        )}
-        {focus.step !== null && (
-          <button type="button" class="link" onClick={() => look({ step: null })}>
-            show the latest
-          </button>
-        )}
-        {canStep && node.status !== "feeds" && (
+        <span class="faint name">{node.layer}</span>
+        {canStep && nodes[node.home].status !== "feeds" && (
           <button
             type="button"
             class="last"
@@ -118,21 +137,45 @@ export function Inspector() {
         )}
       </div>
       <p class="whose">
-        {node.function !== "eager" && node.name} <span class="faint">in {node.function}</span>{" "}
-        {node.file && (
-          <button type="button" class="link" title={node.file} onClick={() => showTab("Source")}>
-            {lastPart(node.file)}:{node.line}
+        {node.function !== "eager" && node.name}{" "}
+        <span class="faint">in {nodes[node.home].function}</span>{" "}
+        {file && (
+          <button
+            type="button"
+            class="link"
+            title={file}
+            onClick={() => change({ pane: "Source" })}
+          >
+            {lastPart(file)}:{line}
           </button>
         )}
       </p>
-      {call?.kernel?.merged && (
-        <p class="whose">Its output is that of one fused kernel, with {call.kernel.merged}.</p>
+      {variable && node.home === node.id && <p class="whose">Its variable is {variable}.</p>}
+      {fused && (
+        <p class="whose faint">
+          One kernel runs {fused.join(", ")}. These are its tensors, so the output is that of{" "}
+          {fused.at(-1)}.
+        </p>
       )}
+    </>
+  );
+}
+
+export function Inspector() {
+  const { selected: node, finding, isAtFinding, call: answer } = useSession();
+  const [mode, setMode] = useState("");
+  const { data: call, error } = answer;
+  if (!node && !isAtFinding) return <aside class="empty">Choose a node to see its tensors.</aside>;
+  return (
+    <aside aria-label="Node">
+      {node ? <Heading node={node} /> : <h2>{finding?.op ?? "Finding"}</h2>}
+      {call?.chosen && <ChosenCall chosen={call.chosen} />}
+      {finding && isAtFinding && <FindingCard finding={finding} />}
       {error && <p class="error">{error}</p>}
-      {call && !call.inputs.length && !call.outputs.length && (
-        <p class="faint">{reasons[node.status]}</p>
+      {node && call && !call.inputs.length && !call.outputs.length && (
+        <p class="faint">{whyEmpty(node, call)}</p>
       )}
-      {call && <Tensors key={node.id} {...{ node, call, mode, setMode }} />}
+      {call && <Tensors key={node?.id} {...{ node, call, mode, setMode }} />}
       {call?.kernel && <Kernel kernel={call.kernel} />}
     </aside>
   );

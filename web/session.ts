@@ -1,68 +1,35 @@
 // What the panes of one job share.
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import { type Answer, type Finding, type Maybe, type State, useData, type Verdict } from "./api";
+import type { Answer, Call, Finding, Maybe, State, Verdict } from "./api";
+import { useData } from "./api";
+import type { Node } from "./nodes";
+import type { View } from "./view";
 
-export interface Node {
-  id: number;
-  function: string;
-  name: string;
-  op: string;
-  status: "ran" | "awaited" | "feeds";
-  file?: string;
-  line: number;
-  inputs: number[];
-  consumers: number[];
-}
-
-export interface Listing {
-  files: string[];
-  rows: [string, string, string, Node["status"], number, number, number[]][];
-}
-
-export function nodesOf({ files, rows }: Listing): Node[] {
-  const nodes = rows.map(([owner, name, op, status, file, line, inputs], id): Node => {
-    return {
-      id,
-      function: owner,
-      name,
-      op,
-      status,
-      file: files[file],
-      line,
-      inputs,
-      consumers: [],
-    };
-  });
-  for (const node of nodes) {
-    for (const input of new Set(node.inputs)) nodes[input].consumers.push(node.id);
-  }
-  return nodes;
-}
-
-/** The current selection. A null step means the latest. */
-export interface Focus {
-  node: Maybe;
-  step: Maybe;
-  finding: Maybe;
-}
+/** A change of the selection. `at` is a call: every node is shown as it was then. */
+export type Look = Partial<Pick<View, "at" | "finding">> & { node?: Maybe };
 
 export interface Session {
   job: string;
   state: State;
+  isConnected: boolean;
   nodes: Node[];
   findings: Finding[];
   isJudged: boolean;
   verdict?: Verdict;
   blindSpots: string[];
-  focus: Focus;
+  view: View;
   selected?: Node;
   finding?: Finding;
+  /** Whether the selection is still the finding's own node and call. */
+  isAtFinding: boolean;
+  call: Answer<Call>;
   watched: number[];
   canStep: boolean;
-  look(change: Partial<Focus>): void;
+  change(part: Partial<View>): void;
+  look(change: Look): void;
   openFinding(index: number): void;
-  showTab(tab: string): void;
+  openElsewhere(finding: Finding): void;
   toggleWatch(node: number): void;
   order(action: string, more?: object): void;
 }
@@ -70,9 +37,15 @@ export interface Session {
 export const SessionContext = createContext<Session | null>(null);
 export const useSession = () => useContext(SessionContext) as Session;
 
+type Query = Record<string, string | Maybe> | null;
+
 /** Refreshes at each stop of the job, and periodically while it runs. */
-export function useLive<T>(route: string, query: Record<string, string | Maybe> | null): Answer<T> {
+export function useJobData<T>(job: string, state: State | undefined, route: string, query: Query) {
+  const every = state?.state === "running" ? 500 : 0;
+  return useData<T>(route, query && { job, ...query }, state?.moment, every);
+}
+
+export function useLive<T>(route: string, query: Query): Answer<T> {
   const { job, state } = useSession();
-  const every = state.state === "running" ? 500 : 0;
-  return useData<T>(route, query && { job, ...query }, state.moment, every);
+  return useJobData<T>(job, state, route, query);
 }

@@ -1,7 +1,7 @@
-import { useRef, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { counted } from "./format";
 import { Grid } from "./grid";
-import { useLive } from "./session";
+import { useLive, useSession } from "./session";
 
 interface Page {
   heads: string[];
@@ -11,12 +11,11 @@ interface Page {
 }
 
 export function FilteredTable({ name, empty }: { name: string; empty: string }) {
-  const [asked, ask] = useState({ words: "", start: 0 });
-  const { data, error } = useLive<Page>("table", { name, ...asked });
+  const { view, change } = useSession();
+  const [first, setFirst] = useState(0);
+  const words = view.filters[name] ?? "";
   // Keep showing the previous page while the next one loads.
-  const last = useRef(data);
-  last.current = data ?? last.current;
-  const page = last.current;
+  const { stale: page, error } = useLive<Page>("table", { name, words, start: first });
   if (!page || error) return <p class="empty">{error ?? "Loading…"}</p>;
   if (!page.heads.length) return <p class="empty">{empty}</p>;
 
@@ -24,7 +23,7 @@ export function FilteredTable({ name, empty }: { name: string; empty: string }) 
     <button
       type="button"
       disabled={start < 0 || start >= page.total}
-      onClick={() => ask({ ...asked, start })}
+      onClick={() => setFirst(start)}
     >
       {label}
     </button>
@@ -36,21 +35,25 @@ export function FilteredTable({ name, empty }: { name: string; empty: string }) 
         <input
           type="search"
           aria-label="Filter"
-          placeholder="Filter"
-          onInput={(event) => ask({ words: event.currentTarget.value, start: 0 })}
+          placeholder={`Filter: words, or ${page.heads[1] ?? page.heads[0]}:word for one column`}
+          value={words}
+          onInput={(event) => {
+            change({ filters: { ...view.filters, [name]: event.currentTarget.value } });
+            setFirst(0);
+          }}
         />
         <span class="faint">
-          {isLong && `${asked.start + 1} to ${asked.start + page.rows.length} of `}
+          {isLong && `${first + 1} to ${first + page.rows.length} of `}
           {counted(page.total, "row")}
         </span>
-        {isLong && turn("Earlier", asked.start - page.page)}
-        {isLong && turn("Later", asked.start + page.page)}
+        {isLong && turn("Earlier", first - page.page)}
+        {isLong && turn("Later", first + page.page)}
       </div>
       <Grid heads={page.heads}>
         {page.rows.map((cells, row) => (
           <tr key={row}>
             {cells.map((cell, column) => (
-              <td key={column} class={page.heads[column]}>
+              <td key={column} data-column={page.heads[column]}>
                 {cell}
               </td>
             ))}

@@ -16,9 +16,11 @@ const PANES: Record<string, () => preact.ComponentChild> = {
   Probes: () => <FilteredTable key="3" name="probes" empty="No --printf probe has printed." />,
 };
 
-export function Tabs({ tab }: { tab: string }) {
-  const { showTab, watched } = useSession();
+export function Tabs() {
+  const { view, change, watched } = useSession();
   const names = Object.keys(PANES);
+  const tab = names.includes(view.pane) ? view.pane : names[0];
+  const showTab = (pane: string) => change({ pane });
   useKeys(Object.fromEntries(names.map((name, index) => [index + 1, () => showTab(name)])));
   return (
     <section class="tabs">

@@ -1,14 +1,14 @@
 // The last kernels of each thread. A kernel of a microsecond and a hang of an hour must both be
 // seen, so the axis has one column for each start, and is not to scale.
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { Lane, Span } from "./api";
+import { isSameCall, type Lane, type Span } from "./api";
 import { classes, duration } from "./format";
 import { useLive, useSession } from "./session";
 
 const MOST_COLUMNS = 150;
 
 export function Timeline() {
-  const { job, state, selected, look } = useSession();
+  const { job, state, call: shownCall, look } = useSession();
   const { data: lanes, error } = useLive<Lane[]>("timeline", {});
   const box = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => box.current?.scrollTo({ left: box.current.scrollWidth }), [lanes]);
@@ -39,11 +39,11 @@ export function Timeline() {
         key={first}
         type="button"
         class={classes({ span: true, unfinished: call.duration === null || call.failed })}
-        aria-pressed={call.node != null && call.node === selected?.id}
+        aria-pressed={call.node != null && isSameCall(call.at, shownCall.data?.chosen?.at)}
         style={{ gridRow: row + 2, gridColumn: `${first} / ${Math.max(last, first + 1)}` }}
-        title={`${call.name}, step ${call.step}: ${took}`}
+        title={`${call.name}${call.step ? `, step ${call.step}` : ""}: ${took}`}
         disabled={call.node == null}
-        onClick={() => look({ node: call.node, step: call.step })}
+        onClick={() => look({ node: call.node, at: call.at })}
       >
         <b>{call.op}</b> {took}
       </button>

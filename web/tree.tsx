@@ -2,8 +2,9 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { classes } from "./format";
 import { useKeys } from "./keys";
+import type { Node } from "./nodes";
 import { Rows } from "./rows";
-import { type Node, useSession } from "./session";
+import { useSession } from "./session";
 
 interface Item {
   key: string;
@@ -45,12 +46,23 @@ function treeOf(nodes: Node[]): Item[] {
       count: 0,
     });
   }
-  return root.children;
+  return root.children.map((item) => ({
+    ...item,
+    children: item.children.map((each) => compact(each, 1)),
+  }));
+}
+
+/** A scope that holds only another scope shares its row, since inlining nests them deeply. */
+function compact(item: Item, depth: number): Item {
+  const [only, second] = item.children;
+  if (only && !only.node && !second)
+    return compact({ ...only, label: `${item.label}/${only.label}` }, depth);
+  return { ...item, depth, children: item.children.map((each) => compact(each, depth + 1)) };
 }
 
 export function Tree() {
-  const { nodes, state, selected, watched, look, toggleWatch } = useSession();
-  const [words, setWords] = useState("");
+  const { nodes, state, selected, watched, view, change, look, toggleWatch } = useSession();
+  const words = view.filters.nodes?.trim() ?? "";
   const [opened, setOpened] = useState<Record<string, boolean>>({});
   const [cursor, setCursor] = useState("");
   const search = useRef<HTMLInputElement>(null);
@@ -61,9 +73,12 @@ export function Tree() {
     const wanted = words.toLowerCase().split(/\s+/);
     const matches = (text: string) => wanted.every((word) => text.toLowerCase().includes(word));
     const listed = nodes.filter((node) => node.status !== "feeds");
-    return treeOf(listed.filter((node) => matches(`${node.function}/${node.name} ${node.op}`)));
+    return treeOf(
+      listed.filter((node) => matches(`${node.key} ${node.op} ${node.variable ?? ""}`)),
+    );
   }, [nodes, words]);
-  const isOpen = (item: Item) => opened[item.key] ?? (words !== "" || item.depth === 0);
+  const isOpen = (item: Item) =>
+    opened[item.key] ?? (words !== "" || (item.depth === 0 && !/\(trace \d+\)$/.test(item.key)));
   const items = useMemo(() => {
     const flat = (item: Item): Item[] =>
       item.node || !isOpen(item) ? [item] : [item, ...item.children.flatMap(flat)];
@@ -78,7 +93,12 @@ export function Tree() {
     }));
   }, [selected?.id]);
 
-  const bad = useMemo(() => new Set(state.bad), [state.bad]);
+  // The keys of the bad nodes, and of the scopes that hold one.
+  const bad = useMemo(() => {
+    const kernels = new Set(state.bad);
+    const listed = nodes.filter((node) => kernels.has(node.home) && node.status !== "feeds");
+    return new Set(listed.flatMap((node) => [`${node.id}`, ...scopesOf(node)]));
+  }, [nodes, state.bad.length]);
   const at = items.findIndex((item) => item.key === cursor);
   const open = (item: Item, is: boolean) => setOpened({ ...opened, [item.key]: is });
   const visit = (item?: Item) => {
@@ -102,7 +122,7 @@ export function Tree() {
   const row = (index: number) => {
     const item = items[index];
     const { node } = item;
-    const isHere = node && (state.running.includes(node.id) || state.stop?.node === node.id);
+    const isHere = node && (state.running.includes(node.home) || state.stop?.node === node.home);
     return (
       // biome-ignore lint/a11y: the tree has the focus, and takes the keys
       <div
@@ -114,7 +134,7 @@ export function Tree() {
         aria-expanded={node ? undefined : isOpen(item)}
         class={classes({ row: true, awaited: node?.status === "awaited" })}
         style={{ paddingLeft: `${item.depth * 12 + 4}px` }}
-        title={node && `${node.name}${node.status === "awaited" ? ", which has not run" : ""}`}
+        title={`${node?.name ?? item.label}${node?.status === "awaited" ? ", which has not run" : ""}`}
         onClick={() => [visit(item), node || open(item, !isOpen(item))]}
       >
         {node ? (
@@ -130,12 +150,14 @@ export function Tree() {
         )}
         <span class="name">{item.label}</span>
         {isHere && <b title="The job is here">▶</b>}
-        {node && bad.has(node.id) && (
-          <b class="bad" title="It gave a NaN or an infinity">
+        {bad.has(item.key) && (node || !isOpen(item)) && (
+          <b class="bad" title={`${node ? "It" : "A node in it"} gave a NaN or an infinity`}>
             !
           </b>
         )}
-        <span class="faint last">{node ? node.op !== item.label && node.op : item.count}</span>
+        <span class="faint last">
+          {node ? !item.label.startsWith(node.op) && node.op : item.count}
+        </span>
       </div>
     );
   };
@@ -145,8 +167,12 @@ export function Tree() {
         ref={search}
         type="search"
         aria-label="Search nodes"
-        placeholder="Search nodes and ops ( / )"
-        onInput={(event) => [setWords(event.currentTarget.value.trim()), setOpened({})]}
+        placeholder="Nodes, ops, weights ( / )"
+        value={view.filters.nodes ?? ""}
+        onInput={(event) => {
+          change({ filters: { ...view.filters, nodes: event.currentTarget.value } });
+          setOpened({});
+        }}
         onKeyDown={(event) => {
           if (event.key !== "Enter" && event.key !== "ArrowDown") return;
           // The shortest name is the nearest match.

@@ -133,8 +133,9 @@ std::map<std::string, FieldExtents> SharedStructs() {
   }
   {
     using Struct = StopCondition;
-    structs["StopCondition"] = {WHOLE,        FIELD(stops), FIELD(steps), FIELD(measure),
-                                FIELD(above), FIELD(bound), FIELD(nodes), FIELD(patterns)};
+    structs["StopCondition"] = {
+        WHOLE,        FIELD(stops), FIELD(steps),    FIELD(measure),         FIELD(above),
+        FIELD(bound), FIELD(nodes), FIELD(patterns), FIELD(new_graphs_from), FIELD(new_eager_from)};
   }
   {
     using Struct = Control;

@@ -78,9 +78,20 @@ def _with_what_was_running(found: Finding, parts: list[ProcessRecording]) -> Fin
     return found
 
 
+def _raised(part: ProcessRecording) -> Finding:
+    name, message, line = part.process["raised"]
+    found = finding("error", "error", f"the job ended with {name}", "read its traceback")
+    python = python_line(*line) if line else None
+    return {**found, "worker": part.name, "error": message or None, "python": python}
+
+
 def find(folder: Folder) -> list[Finding]:
     if errors := [part for part in folder.parts if "uncaught_status" in part.process]:
         return [_uncaught_error(folder, part) for part in errors]
+    # Where the job ran, its own traceback has said this.
+    raised = [p for p in folder.parts if "raised" in p.process and not p.process["stopped_on_nan"]]
+    if raised and folder.metadata.get("served"):
+        return [*map(_raised, raised)]
     if "ended" not in folder.metadata:
         dead = [part for part in folder.parts if not is_alive(part.process)]
         dead = [part for part in dead if in_flight(part) or was_growing(part)]

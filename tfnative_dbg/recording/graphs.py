@@ -170,6 +170,25 @@ class Graphs:
             )
         return found or SourceOp(chain[index])
 
+    def fused_ops(self, node: Node) -> dict[str, SourceOp]:
+        """The traced ops of a fused kernel in order, by the names that they would run under."""
+        if not (node.merged_ops and (last := self.named(node.graph, node.name))):
+            return {}
+        first = self.source_op(node, 0)
+        between, pending = {last.name: last}, [last]
+        while pending and first.graph == last.graph:
+            for each in self._parents(pending.pop()):
+                if each.position >= first.position and each.name not in between:
+                    between[each.name] = each
+                    pending.append(each)
+        fused: dict[str, SourceOp] = {}
+        for each in sorted(between.values(), key=lambda op: op.position):
+            if each.name in (first.name, last.name) or any(name in fused for name in each.inputs):
+                fused[each.name] = each
+        # Inlining puts the name of the call before those of its ops.
+        scope = node.name.rpartition(last.name)[0]
+        return {scope + name: each for name, each in fused.items()}
+
     def _division_by(self, root: SourceOp) -> SourceOp:
         """The op that divides by this square root, or by it plus an epsilon that rounded to 0."""
         nodes, divisors = self._graphs[root.graph].values(), {root.name}

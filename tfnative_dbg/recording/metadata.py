@@ -129,6 +129,8 @@ class ProcessInfo(TypedDict, total=False):
     uncaught_message: str
     uncaught_line: tuple[str, int, str, str] | None
     stopped_on_nan: bool
+    # Any other exception that ended it: its class, its message and its line.
+    raised: tuple[str, str, tuple[str, int, str, str] | None]
     # The most resident memory that the process had had when its watch ended.
     peak_bytes: int
     # "stock" for a job that streamed with TensorFlow's own debug ops.

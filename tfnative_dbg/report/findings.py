@@ -24,7 +24,7 @@ def _tensor_row(role: str, tensor: Tensor) -> list[Text | str]:
     return [*start, pills.pill(health), pills.counts(health), pills.value_range(health), first]
 
 
-def _when(finding: Finding) -> str:
+def when(finding: Finding) -> str:
     said = []
     if finding["fit"]:
         said += user_terms.fit_words(finding["fit"])
@@ -36,7 +36,7 @@ def _when(finding: Finding) -> str:
         said.append(f"loop iteration {finding['iteration']}")
     if (finding["count"] or 0) > 1:
         said.append(f"{finding['count']} times in all")
-    return f" ({', '.join(said)})" if said else ""
+    return ", ".join(said)
 
 
 def _path(finding: Finding) -> str:
@@ -72,7 +72,7 @@ def _difference(difference: Difference) -> str:
     return ", ".join(said)
 
 
-def _facts(finding: Finding) -> list[tuple[str, str]]:
+def technical_facts(finding: Finding) -> list[tuple[str, str]]:
     facts = [("path", _path(finding))] if len(finding["path"]) > 1 else []
     if finding["difference"]:
         facts.append(("differs", _difference(finding["difference"])))
@@ -103,7 +103,8 @@ def headline(finding: Finding) -> str:
     layer = finding["layer"] if finding["kind"] != "model" else None
     what, semicolon, remark = finding["message"].partition(";")
     where = f", in {user_terms.layer_text(layer)}" if layer else ""
-    return f"{prefix}{what}{where}{semicolon}{remark}{_when(finding)}"
+    time = f" ({said})" if (said := when(finding)) else ""
+    return f"{prefix}{what}{where}{semicolon}{remark}{time}"
 
 
 def finding_lines(finding: Finding) -> list[Text]:
@@ -118,7 +119,7 @@ def finding_lines(finding: Finding) -> list[Text]:
         *aligned(source),
         *aligned(user_terms.user_facts(finding)),
         *aligned(tensors),
-        *aligned(_facts(finding)),
+        *aligned(technical_facts(finding)),
         Text(printable(f"next: {finding['next']}")),
     ]
 

@@ -24,12 +24,17 @@ def fit_words(fit: Fit) -> list[str]:
     return [_PHASES.get(fit["phase"], fit["phase"]), *(f"{k} {n}" for k, n in numbers.items() if n)]
 
 
+def is_in_stock_layer(own: PythonLine | None, layer: Layer | None) -> bool:
+    """An op in one of Keras's own layers has the line that ran the model, such as that of `fit`."""
+    made = layer and layer["python"]
+    return bool(own and made and own["function"] in ("<module>", made["function"]))
+
+
 def source_lines(finding: Finding) -> list[PythonLine]:
     """The most telling first."""
     own, made = finding["python"], finding["layer"] and finding["layer"]["python"]
     lines = [own, *finding["callers"][-1:], made]
-    # An op in one of Keras's own layers has the line that ran the model, such as that of `fit`.
-    if own and made and own["function"] in ("<module>", made["function"]):
+    if is_in_stock_layer(own, finding["layer"]):
         lines = [made] if finding["fit"] else [made, own]
     return [*filter(None, lines)]
 

@@ -19,20 +19,41 @@ from tfnative_dbg.stream.stop_conditions import (
 _LONGEST_PATTERN = 1000
 
 
-def named(pattern: str) -> KernelFilter:
+def in_any_op(process: ProcessRecording, wanted: KernelFilter) -> KernelFilter:
+    """Also accepts a fused kernel if `wanted` accepts one of the ops that it was made from."""
+    return lambda node, source_op: (
+        wanted(node, source_op)
+        or any(
+            wanted(Node({"name": name, "graph": node.graph}), op)
+            for name, op in process.graphs.fused_ops(node).items()
+        )
+    )
+
+
+def named(process: ProcessRecording, pattern: str) -> KernelFilter:
     if not (0 < len(pattern) <= _LONGEST_PATTERN and pattern.isprintable()):
         raise Error(f"{pattern!r} names no node", "use an op, a node's name or FILE:LINE")
-    return lambda node, source_op: (
-        matches(node, source_op, [pattern])
-        or bool(fnmatch.filter([node.op, *node.merged_ops], pattern))
-    )
+
+    def wanted(node: Node, source_op: SourceOp) -> bool:
+        # An op that has yet to run may be inlined, and get the name of its call before its own.
+        is_inlined = pattern.endswith(f"/{source_op.name}") and not node.is_listed
+        ops = [node.op, *node.merged_ops]
+        return (
+            matches(node, source_op, [pattern]) or is_inlined or any(fnmatch.filter(ops, pattern))
+        )
+
+    return in_any_op(process, wanted)
 
 
 def known(process: ProcessRecording, wanted: KernelFilter) -> tuple[list[int], list[SourceOp]]:
     """The ids of matching kernels that have run, and the matching traced ops that have not."""
     ran = {number: (node, process.graphs.source_op(node)) for number, node in process.nodes.items()}
     kernels = [number for number, pair in ran.items() if number and wanted(*pair)]
-    covered = {(ran[number][1].graph, ran[number][1].name) for number in kernels}
+    covered = {
+        (each.graph, each.name)
+        for node, source_op in map(ran.__getitem__, kernels)
+        for each in (source_op, *process.graphs.fused_ops(node).values())
+    }
     ops = (each for each in process.graphs.ops() if (each.graph, each.name) not in covered)
     return kernels, [each for each in ops if wanted(Node(), each)]
 
@@ -60,4 +81,15 @@ def at_kernels(
 
 
 def at_pattern(process: ProcessRecording, condition: StopCondition, pattern: str) -> StopCondition:
-    return at_kernels(process, condition, named(pattern), [pattern])
+    """A name or a line may turn up later, in a new graph. A line also in a new eager op."""
+    unknown = max(process.nodes, default=0) + 1
+    new_from = unknown, unknown if ":" in pattern else 0
+    condition = dataclasses.replace(condition, pattern=pattern, new_from=new_from)
+    return at_kernels(process, condition, named(process, pattern), [pattern])
+
+
+def renewed(process: ProcessRecording, condition: StopCondition, kernel: int) -> StopCondition:
+    """The condition to go on with, after a stop at `kernel` that was not the one asked for."""
+    if condition.pattern and kernel >= condition.new_from[0]:
+        return at_pattern(process, condition, condition.pattern)
+    return condition

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from tfnative_dbg.recording import metadata, values
-from tfnative_dbg.recording.layout import RECORDS, Type
+from tfnative_dbg.recording.layout import RECORDS, Records, Role, Type
 from tfnative_dbg.recording.process import ProcessRecording
-from tfnative_dbg.server import forward_ops
+from tfnative_dbg.server import breakpoints, forward_ops
 from tfnative_dbg.server.worker import Stop, Worker
 from tfnative_dbg.stream import wire
 from tfnative_dbg.stream.stop_conditions import NO_NAME, StopCondition
@@ -86,15 +86,28 @@ class MirroredWorker(Worker):
         elif self._stop is None:
             data, size = bytes.fromhex(packed), RECORDS[Type.CALL].itemsize
             key = np.frombuffer(data[:size], RECORDS[Type.CALL])
+            tensors = np.frombuffer(data[size:], RECORDS[Type.TENSOR])
             self._requested = 0
-            if not self._matches_filter(key):
-                self._give(dataclasses.replace(self._condition, steps=0))
+            if following := self._condition_to_go_on(key, tensors):
+                self._give(following)
                 return
-            stop = self._describe(key, np.frombuffer(data[size:], RECORDS[Type.TENSOR]))
+            stop = self._describe(key, tensors)
             if forward := self._forward_kernels(stop):
                 self._give(dataclasses.replace(self._condition, patterns=[NO_NAME], nodes=forward))
             else:
                 self._stop = stop
+
+    def _condition_to_go_on(self, key: Records, tensors: Records) -> StopCondition | None:
+        """None if this is the stop that was asked for. The job's own test is only a rough one."""
+        condition = self._condition
+        results = tensors[(tensors["role"] != Role.INPUT) & (tensors["unread"] == 0)]
+        if condition.wanted and not (
+            self._matches_filter(key)
+            and (not condition.measure or any(map(condition.is_met_by, results)))
+        ):
+            with self._reading:
+                return breakpoints.renewed(self._recording(), condition, int(key["node"][0]))
+        return condition.review(key, tensors) if condition.review else None
 
     def _give(self, condition: StopCondition) -> None:
         with self._changed:
@@ -148,6 +161,7 @@ class MirroredWorker(Worker):
                 "number": self._number,
                 "wanted": self._requested_in_last_reply,
                 "order": self._condition.to_json(),
+                "new_from": self._condition.new_from,
             }
         if header.get("closing"):
             self._close()

@@ -120,6 +120,11 @@ class Worker:
     def resume(self) -> None:
         self._give(StopCondition())
 
+    @property
+    def _is_silent(self) -> bool:
+        """Whether there is no telling if it runs."""
+        return False
+
     def _has_ended(self) -> bool:
         return self._closed or time.monotonic() - self._last_heard > _SECONDS_OF_SILENCE
 

@@ -29,6 +29,8 @@ class _StopCondition(ctypes.Structure):
         ("bound", ctypes.c_double),
         ("nodes", ctypes.c_uint32 * MOST_NODES),
         ("patterns", ctypes.c_uint8 * PATTERN_BYTES),
+        ("new_graphs_from", ctypes.c_uint32),
+        ("new_eager_from", ctypes.c_uint32),
     )
 
 
@@ -65,6 +67,7 @@ class Control:
             condition.stops, condition.steps, MEASURES.index(condition.measure), condition.above
         )
         packed.bound = condition.bound
+        packed.new_graphs_from, packed.new_eager_from = condition.new_from
         nodes, patterns = condition.nodes[: MOST_NODES - 1], patterns[: PATTERN_BYTES - 2]
         packed.nodes[: len(nodes)], packed.patterns[: len(patterns)] = nodes, patterns
         with self._lock:

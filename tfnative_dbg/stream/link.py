@@ -55,7 +55,8 @@ class Link(threading.Thread):
             self._condition_number = reply["number"]
             # A server that asks for no stop must not cancel another server's condition.
             if reply["order"]["stops"] or self._owns_condition():
-                self._serial = self._control.put(StopCondition(**reply["order"]))
+                condition = StopCondition(**reply["order"], new_from=reply.get("new_from", (0, 0)))
+                self._serial = self._control.put(condition)
         if self._owns_condition():
             self._control.request_values(reply["wanted"])
 

@@ -45,7 +45,8 @@ def main(folder: Path, addresses: list[str]) -> None:
 
     def job_has_ended() -> bool:
         process = json.loads((folder / metadata.PROCESS).read_bytes())
-        return bool(process["closed"]) or not is_alive(process)
+        # A launcher stores the status only once Python has shut down, which can take a while.
+        return bool(process["closed"] and not process["launcher"]) or not is_alive(process)
 
     shared.beat()
     for link in links:

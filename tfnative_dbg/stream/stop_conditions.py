@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording.graphs import SourceOp
+from tfnative_dbg.recording.layout import Records
 from tfnative_dbg.recording.node import Node
 
 # In the order of Measure, in native/hook/stepping/control.h.
@@ -46,8 +47,17 @@ class StopCondition:
     # A kernel matches if its id is in `nodes`, or if a pattern matches its name or its op.
     patterns: Sequence[str] = ()
     nodes: Sequence[int] = ()
-    # Not sent to the job. The server resumes from any stop that this rejects.
+    # It also stops in a graph, and at an eager op, whose nodes have at least these ids. 0 is never.
+    new_from: Sequence[int] = (0, 0)
+
+    # The rest is not sent to the job. The server resumes from any stop that `wanted` rejects.
     wanted: KernelFilter | None = None
+    # The pattern that `wanted` was made from, if it was.
+    pattern: str | None = None
+    # Given a stop's call and tensors, returns None to stay, or the condition to go on with.
+    review: Callable[[Records, Records], "StopCondition | None"] | None = field(
+        default=None, compare=False
+    )
 
     def to_json(self) -> StopConditionJson:
         return {
@@ -62,7 +72,7 @@ class StopCondition:
         }
 
     def is_met_by(self, health: Mapping[str, float]) -> bool:
-        """The same test as Stepper::WantsTensor, for stock clients, which have no hook."""
+        """The same test as Stepper::WantsTensor."""
         infinities = health["neg_inf"] + health["pos_inf"]
         counts: dict[str, float] = {"": 1, "nan": health["nan"], "inf": infinities}
         counts["nonfinite"] = health["nan"] + infinities

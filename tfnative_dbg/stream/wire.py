@@ -63,6 +63,8 @@ class Reply(TypedDict):
     # The stop condition, and its number, which rises with each new one.
     order: StopConditionJson
     number: int
+    # The condition's `new_from`. An older sender would refuse it in `order`.
+    new_from: Sequence[int]
     # A bit for each of the stop's tensors whose value the server asks for.
     wanted: int
 

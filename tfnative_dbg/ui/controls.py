@@ -1,64 +1,123 @@
 """Turns a click on one of the tab's stepping controls into a stop condition."""
 
 import difflib
+import re
 from typing import Any
 
+import numpy as np
+
 from tfnative_dbg.errors import Error
-from tfnative_dbg.recording.names import function_name
+from tfnative_dbg.recording.layout import Records
+from tfnative_dbg.recording.node import Node
+from tfnative_dbg.recording.placements import is_plumbing
 from tfnative_dbg.report.text import counted
 from tfnative_dbg.server import breakpoints
 from tfnative_dbg.stream import stop_conditions
-from tfnative_dbg.stream.stop_conditions import StopCondition
+from tfnative_dbg.stream.stop_conditions import KernelFilter, StopCondition
 from tfnative_dbg.ui.job import Job
+from tfnative_dbg.ui.nodes import EAGER
 
-_AGAIN = "ask again to go on, which may run the job to its end"
-
-
-def _check_known(job: Job, pattern: str) -> None:
-    """Few nodes are known early in a job, so any TensorFlow op name is accepted too."""
-    import tensorflow as tf
-
-    ops = dir(tf.raw_ops)
-    if pattern not in ops and not any(breakpoints.known(job.part, breakpoints.named(pattern))):
-        names = {*ops, *(entry.name for entry in job.nodes.entries)}
-        hint = "".join(f"; did you mean {n}?" for n in difflib.get_close_matches(pattern, names, 1))
-        raise Error(f"no op, node or line that is known so far matches {pattern}{hint}", _AGAIN)
+# Source that has one of these is likely to begin a step. It only spares the user a question.
+_BEGINS_STEPS = re.compile(r"\.(fit|evaluate|predict|step|\w+_on_batch)\(|tf\.function|Session\b")
 
 
-def _at_nodes(job: Job, numbers: list[int]) -> tuple[StopCondition, str]:
-    entries = [job.nodes.entries[number] for number in numbers]
-    keys = {(entry.function, entry.name) for entry in entries if entry.function != "eager"}
-    eager = {(entry.op, str(entry.python)) for entry in entries if entry.function == "eager"}
+class Unconfirmed(Error):
+    """An order that may never stop the job."""
 
-    def wanted(node: Any, source_op: Any) -> bool:
+    def __init__(self, doubt: str) -> None:
+        super().__init__(f"{doubt}\nIf nothing stops it, the job runs to its end.")
+
+
+def _check_will_come(job: Job, wanted: KernelFilter, what: str) -> None:
+    kernels, unrun = breakpoints.known(job.part, wanted)
+    in_graph = any(not job.part.nodes[each].eager for each in kernels)
+    if unrun or in_graph:
+        return
+    if not kernels:
+        import tensorflow as tf
+
+        names = {*dir(tf.raw_ops), *(entry.name for entry in job.nodes.entries)}
+        close = [] if what in names else difflib.get_close_matches(what, names, 1)
+        hint = "".join(f"; did you mean {name}?" for name in close)
+        raise Unconfirmed(f"no op, node or line that is known so far matches {what}{hint}")
+    # Only run.step() shows that eager code is in a loop.
+    step = job.stop.step if job.stop else None
+    if not (step and step - 1 <= job.history.of(kernels)["step"].max(initial=0) > 0):
+        raise Unconfirmed(f"{what} has run as eager code, and may not run again")
+
+
+def _at_pattern(job: Job, condition: StopCondition, pattern: str, is_sure: bool) -> StopCondition:
+    if not is_sure:
+        _check_will_come(job, breakpoints.named(job.part, pattern), pattern)
+    return breakpoints.at_pattern(job.part, condition, pattern)
+
+
+def _at_nodes(job: Job, numbers: list[int], is_sure: bool) -> tuple[StopCondition, str]:
+    entries = [each for n in numbers for each in (job.nodes.entries[n], job.nodes.resolved(n))]
+    keys = {(entry.graph, entry.name) for entry in entries}
+    eager = {(entry.op, str(entry.python)) for entry in entries if entry.graph == EAGER}
+
+    def is_entry(node: Node, source_op: Any) -> bool:
         if node.eager:
             return (source_op.op, str(source_op.python)) in eager
-        names = (node.graph, node.name), (source_op.graph, source_op.name)
-        return any((function_name(graph) or "graph", name) in keys for graph, name in names)
+        return (node.graph, node.name) in keys or (source_op.graph, source_op.name) in keys
 
-    aim = entries[0].name if len(entries) == 1 else "a watched node"
+    wanted = breakpoints.in_any_op(job.part, is_entry)
+    aim = entries[0].name if len(numbers) == 1 else "a watched node"
+    if not is_sure:
+        _check_will_come(job, wanted, aim)
     return breakpoints.at_kernels(job.part, StopCondition(True), wanted), f"to {aim}"
+
+
+def _step(job: Job) -> StopCondition:
+    """Passes over the kernels that have no numbers to show, such as those of handles."""
+
+    def review(key: Records, tensors: Records) -> StopCondition | None:
+        assert job.worker
+        with job.worker._reading:
+            node = job.worker._recording().nodes[int(key["node"][0])]
+        return None if np.any(tensors["unread"] == 0) and not is_plumbing(node) else condition
+
+    condition = StopCondition(True, review=review)
+    return condition
+
+
+def _steps(job: Job, count: int) -> StopCondition:
+    """Counts the steps of the function that the job is in. The job itself counts those of all."""
+    here, step = job.stop._key[0] if job.stop else None, _step(job)
+
+    def review(key: Records, tensors: Records) -> StopCondition | None:
+        if here is not None and here["step"]:
+            is_same = key["function"][0] == here["function"]
+            if (left := int(here["step"] + count - key["step"][0]) if is_same else 1) > 0:
+                # Other threads, such as those of tf.data, have kernels outside any step.
+                is_outside = not key["step"][0]
+                return StopCondition(True, steps=0 if is_outside else left, review=review)
+        assert step.review
+        return step.review(key, tensors) and StopCondition(True, review=review)
+
+    return StopCondition(True, steps=count, review=review)
 
 
 def stop_condition_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
     """Also returns the condition in words, for the page to show."""
-    action, is_sure = asked["action"], asked.get("sure")
+    action, is_sure = asked["action"], bool(asked.get("sure"))
     job.refresh()
     if action in ("resume", "step"):
-        return StopCondition(action == "step"), "to the next kernel"
+        return _step(job) if action == "step" else StopCondition(), "to the next kernel"
     if action == "until":
-        return stop_conditions.parse(str(asked["condition"])), f"until {asked['condition']}"
+        condition, aim = stop_conditions.parse(str(asked["condition"])), asked["condition"]
+        if pattern := asked.get("pattern"):
+            condition, aim = _at_pattern(job, condition, pattern, is_sure), f"{aim} in {pattern}"
+        return condition, f"until {aim}"
     if action == "steps":
-        condition = stop_conditions.over_steps(
-            int(text) if (text := str(asked["count"])).isdecimal() else text
-        )
-        if not (is_sure or job.part.functions or (job.stop and job.stop.step)):
-            problem = "this job has counted no step so far; eager code needs run.step()"
-            raise Error(problem, _AGAIN)
-        return condition, f"over {counted(condition.steps, 'step')}"
+        text = str(asked["count"])
+        count = stop_conditions.over_steps(int(text) if text.isdecimal() else text).steps
+        has_steps = job.part.functions or (job.stop and job.stop.step)
+        if not (is_sure or has_steps or any(map(_BEGINS_STEPS.search, job.part.sources.values()))):
+            raise Unconfirmed("no step has begun: a call of a tf.function, or run.step(), would")
+        return _steps(job, count), f"over {counted(count, 'step')}"
     if "pattern" not in asked:
-        return _at_nodes(job, asked["nodes"])
+        return _at_nodes(job, asked["nodes"], is_sure)
     pattern = asked["pattern"]
-    if not is_sure:
-        _check_known(job, pattern)
-    return breakpoints.at_pattern(job.part, StopCondition(True), pattern), f"to {pattern}"
+    return _at_pattern(job, StopCondition(True), pattern, is_sure), f"to {pattern}"

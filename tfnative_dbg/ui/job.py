@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from tfnative_dbg.environment.processes import is_alive
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.folder import Folder
+from tfnative_dbg.recording.names import STATUS_NAMES
 from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.recording.saved_steps import RERUN
 from tfnative_dbg.server.worker import Stop, Worker
 from tfnative_dbg.ui.history import History
 from tfnative_dbg.ui.nodes import Nodes
@@ -44,6 +46,22 @@ class Job:
         if self.worker:
             return self.worker.state
         return "running" if is_alive(self.part.process) and not self._has_ended() else "ended"
+
+    def ending(self) -> str | None:
+        """How a job that has ended did so, unless it was well."""
+        process = metadata.read_process(self.path)
+        status = metadata.read(self.path.parent).get("ended", {}).get("status") or 0
+        if "raised" in process:
+            return process["raised"][0]
+        if "uncaught_status" in process:
+            return STATUS_NAMES.get(process["uncaught_status"])
+        return f"signal {-status}" if status < 0 else f"status {status}" if status else None
+
+    def source(self, file: str) -> str | None:
+        """A rerun has the lines of the job whose step it ran, but not their files."""
+        if file not in self.part.sources and self.path.parent.name == RERUN:
+            return ProcessRecording(self.path.parents[2]).sources.get(file)
+        return self.part.sources.get(file)
 
     def _has_ended(self) -> bool:
         return "ended" in metadata.read(self.path.parent)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tfnative_dbg.errors import Error, notice
 from tfnative_dbg.recording.metadata import RECORDING
 from tfnative_dbg.recording.runs import RUNS
+from tfnative_dbg.recording.saved_steps import RERUN
 from tfnative_dbg.server.worker import Worker
 from tfnative_dbg.stream.addresses import DEFAULT_SERVER_MB
 from tfnative_dbg.ui.job import Job
@@ -51,14 +52,21 @@ class Library:
             for file in sorted(files, key=os.path.getmtime, reverse=True):
                 for part in sorted({*file.parent.glob("process-*/")} - live.keys()):
                     parts[str(root.name / part.relative_to(root))] = part
+                    for inside in sorted(part.glob(f"call-*/{RERUN}/process-*/")):
+                        parts[str(root.name / inside.relative_to(root))] = inside
         self._parts = parts
         return list(parts)
 
     def label(self, name: str) -> str:
-        if not (worker := self.workers.get(self._parts.get(name, Path()))):
-            return name
+        if not (worker := self.worker(name)):
+            outer, is_rerun, _ = name.partition(f"/{RERUN}/")
+            return f"inside a rerun step: {outer}" if is_rerun and "/call-" in outer else name
         script = Path(*worker._script[:1]).name or "a session"
-        return f"{script}, {worker.state}: {name.removeprefix('live/')}"
+        state = "silent" if worker._is_silent else worker.state
+        return f"{script}, {state}: {name.removeprefix('live/')}"
+
+    def worker(self, name: str) -> Worker | None:
+        return self.workers.get(self._parts.get(name, Path()))
 
     def job(self, name: str) -> Job:
         """The name comes from the browser, so it is only looked up, never used as a path."""
@@ -66,7 +74,7 @@ class Library:
             if not (job := self._open.pop(name, None)):
                 if name not in self._parts and name not in self.names():
                     raise Error(f"there is no job {name}", "choose another")
-                job = Job(self._parts[name], self.workers.get(self._parts[name]))
+                job = Job(self._parts[name], self.worker(name))
             self._open[name] = job
             if len(self._open) > _MOST_OPEN:
                 del self._open[next(iter(self._open))]

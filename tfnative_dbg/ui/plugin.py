@@ -15,6 +15,7 @@ from werkzeug.wrappers import Request
 from tfnative_dbg.errors import Error
 from tfnative_dbg.stream.addresses import is_loopback
 from tfnative_dbg.ui import bundle, routes
+from tfnative_dbg.ui.controls import Unconfirmed
 from tfnative_dbg.ui.library import Library
 
 NAME = "tfndbg"
@@ -87,7 +88,9 @@ class Plugin(base_plugin.TBPlugin):  # type: ignore[misc]
                 asked = json.loads(request.stream.read(_LARGEST_BODY)) if changes else request.args
                 return _json(request, route(self._library, asked))
             except Error as error:
-                return _json(request, {"error": str(error)}, 400)
+                # The same order with "sure" would be obeyed.
+                needs_sure = isinstance(error, Unconfirmed)
+                return _json(request, {"error": str(error), "needs_sure": needs_sure}, 400)
             except (LookupError, ValueError, TypeError, OverflowError, OSError) as error:
                 return _json(request, {"error": f"cannot answer that: {error!r}"}, 400)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
-from tfnative_dbg.findings.model import BadValue, Health, Kind, Severity
+from tfnative_dbg.findings.model import BadValue, Health, Kind, Severity, Trend
 from tfnative_dbg.recording.node import PythonLine
 from tfnative_dbg.report.verdict import Outcome
 
@@ -14,6 +14,8 @@ Grid = list[list[float | None]]
 class Jobs(TypedDict):
     jobs: dict[str, str]
     address: str | None
+    # Those that stream, and have not ended.
+    live: list[str]
 
 
 class StopPlace(TypedDict):
@@ -29,6 +31,10 @@ class State(TypedDict):
     can_step: bool
     aim: str
     is_lost: bool
+    # For a stock client outside a run. It never says whether there will be another.
+    is_silent: bool
+    # How it ended, if not well.
+    ending: str | None
     version: int
     stop: StopPlace | None
     running: list[int]
@@ -39,6 +45,13 @@ class NodeList(TypedDict):
     files: list[str]
     # The function, name, op, status, index in `files`, line and input nodes.
     rows: list[tuple[str, str, str, str, int, int, list[int]]]
+    # The rest is by index in `rows`. nodes.Entry says what it means.
+    layers: dict[int, str]
+    # The file and line that made the layer, if that says more than the op's own.
+    made_at: dict[int, tuple[int, int]]
+    runs_as: dict[int, int]
+    fused: dict[int, list[str]]
+    variables: dict[int, str]
 
 
 class PathNode(TypedDict):
@@ -57,6 +70,15 @@ class ShownFinding(TypedDict):
     node: int | None
     python: PythonLine | None
     path: list[PathNode]
+    op: str | None
+    # Its call. Every `at` is a calls.CallRef as text.
+    at: str | None
+    # The most telling line.
+    line: PythonLine | None
+    facts: list[tuple[str, str]]
+    trend: Trend | None
+    # The part that has its node, if that is another worker's or a rerun's.
+    elsewhere: str | None
 
 
 class ShownVerdict(TypedDict):
@@ -77,6 +99,7 @@ class ShownTensor(_ShownTensor, total=False):
     first_bad: list[int] | None
     values: str
     step: int
+    call: str
     # What the page passes to the `value` route to get the elements.
     value: str | None
 
@@ -93,7 +116,18 @@ ShownKernel = TypedDict(
 )
 
 
+class ChosenCall(TypedDict):
+    at: str
+    name: str
+    # False if it is just the last one.
+    is_asked: bool
+    earlier: str | None
+    later: str | None
+
+
 class Call(CallTensors):
+    chosen: ChosenCall | None
+    level: str
     kernel: ShownKernel | None
     sources: list[tuple[int, int]]
 
@@ -115,6 +149,12 @@ class Slice(Reduced, total=False):
     is_magnitude: bool
     kind: Literal["empty", "number", "curve", "map"]
     text: str
+    # The index of its first element in the whole tensor, and the axis and stride of each dimension.
+    origin: list[int]
+    axes: list[tuple[int, int]]
+    # If asked for: the index of a NaN or an infinity, and the flat index of the one after it.
+    bad: list[int]
+    next_bad: int | None
 
 
 class Series(TypedDict, total=False):
@@ -124,6 +164,7 @@ class Series(TypedDict, total=False):
     axis: Literal["step", "call"]
     x: list[int]
     steps: list[int]
+    at: list[str]
     mean: list[float]
     min: list[float]
     max: list[float]
@@ -139,6 +180,7 @@ class _Span(TypedDict):
     start: int
     duration: int | None
     failed: bool
+    at: str
 
 
 class Span(_Span, total=False):

@@ -8,18 +8,26 @@ from typing import Any
 from tfnative_dbg.errors import Error
 from tfnative_dbg.findings import blind_spots
 from tfnative_dbg.findings.advice import command_for, gdb_command
-from tfnative_dbg.findings.model import Finding
 from tfnative_dbg.recording import damage, metadata
 from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.names import short_device
-from tfnative_dbg.report import summary, verdict
-from tfnative_dbg.report.findings import finding_text, headline
-from tfnative_dbg.ui import replies, slices, tables, tensors, timeline
+from tfnative_dbg.ui import (
+    calls,
+    findings,
+    replies,
+    series,
+    slices,
+    tables,
+    tensors,
+    timeline,
+    values,
+)
 from tfnative_dbg.ui.controls import stop_condition_for
 from tfnative_dbg.ui.job import Job
 from tfnative_dbg.ui.library import Library
+from tfnative_dbg.ui.nodes import Entry
 
-_MOST_FINDINGS, _MOST_PILLS = 50, 200
+_MOST_PILLS, _MOST_CURVES = 200, 8
 # A stepping request waits this long for the stop, so that the page's next poll already sees it.
 _SECONDS_FOR_A_STOP = 0.15
 
@@ -28,9 +36,15 @@ def _number(asked: Any, name: str) -> int | None:
     return int(asked[name]) if asked.get(name) not in (None, "") else None
 
 
+def _numbers(text: str) -> list[int]:
+    return [int(each) for each in text.split(",")[:_MOST_PILLS] if each]
+
+
 def _jobs(library: Library, _: Any) -> replies.Jobs:
+    workers = {name: library.worker(name) for name in library.names()}
     return {
-        "jobs": {name: library.label(name) for name in library.names()},
+        "jobs": {name: library.label(name) for name in workers},
+        "live": [name for name, worker in workers.items() if worker and worker.state != "ended"],
         "address": library.server.address if library.server else None,
     }
 
@@ -55,6 +69,8 @@ def _state(job: Job, _: Any) -> replies.State:
         "is_lost": bool(
             job.worker and job.worker._script and state == "ended" and not job.worker._closed
         ),
+        "is_silent": bool(job.worker and job.worker._is_silent),
+        "ending": job.ending() if state == "ended" else None,
         "version": job.nodes.version,
         "stop": {
             "node": number(int(stop._key["node"][0])),
@@ -74,51 +90,14 @@ def _nodes(job: Job, _: Any) -> replies.NodeList:
     return job.nodes.listed()
 
 
-def _judged(job: Job) -> tuple[list[Finding], replies.ShownVerdict]:
-    def judge() -> tuple[list[Finding], replies.ShownVerdict]:
-        found = summary.findings(folder := job.folder())
-        decided = verdict.decide(folder, found)
-        return found, {"outcome": decided.outcome, "text": str(decided), "damage": folder.damage}
-
-    return job.cached("findings", judge)
-
-
 def _verdict(job: Job, _: Any) -> replies.ShownVerdict:
-    return _judged(job)[1]
-
-
-def _found(job: Job) -> list[Finding]:
-    found = _judged(job)[0]
-    # In the middle of a call, it is too early to say that a bad value did no harm.
-    is_over = job.state == "ended"
-    sure = (f for f in found if is_over or f["kind"] != "nonfinite" or f["severity"] == "error")
-    own_first = sorted(sure, key=lambda f: (f["severity"] != "error", f["worker"] != job.path.name))
-    return own_first[:_MOST_FINDINGS]
+    return findings.judged(job)[1]
 
 
 def _findings(job: Job, _: Any) -> list[replies.ShownFinding]:
-    def described(found: Finding) -> replies.ShownFinding:
-        is_here = found["worker"] == job.path.name
-        hops = found["path"] if is_here else []
-        path = [(job.nodes.find(hop, found["function"]), hop["value"]) for hop in hops]
-        return {
-            "kind": found["kind"],
-            "severity": found["severity"],
-            "step": found["step"],
-            "iteration": found["iteration"],
-            "worker": found["worker"],
-            "headline": headline(found),
-            "text": finding_text(found).partition("\n")[2],
-            "node": job.nodes.find(found, found["function"]) if is_here else None,
-            "python": found["python"],
-            "path": [{"node": node, "value": value} for node, value in path if node is not None],
-        }
-
-    found = _found(job)
-    job.refresh()
     # Preload the tensor records, which the first click needs.
-    threading.Thread(target=job.history.catch_up, daemon=True).start()
-    return [*map(described, found)]
+    threading.Thread(target=job.history.catch_up, daemon=False).start()
+    return [findings.shown(job, place) for place in findings.located(job)]
 
 
 def _blind_spots(job: Job, _: Any) -> list[str]:
@@ -135,36 +114,59 @@ def _gdb_command(job: Job, op: str) -> str:
     return own or gdb_command(job._folder, op)
 
 
+def _kernel(job: Job, entry: Entry) -> replies.ShownKernel:
+    node = job.part.nodes[entry.kernels[-1]]
+    return {
+        "ran_as": node.ran_as,
+        "device": short_device(node.device),
+        "class": node.kernel_class.replace("tensorflow::", ""),
+        "file": node.file,
+        "merged": ", ".join(node.merged_ops),
+        "gdb": _gdb_command(job, job.part.graphs.source_op(node).op),
+    }
+
+
 def _node(job: Job, asked: Any) -> replies.Call:
-    number, index = int(asked["node"]), _number(asked, "finding")
-    found = None if index is None else _found(job)[index]
-    entry = job.nodes.entries[number]
-    kernel: replies.ShownKernel | None = None
-    if entry.kernels:
-        node = job.part.nodes[entry.kernels[-1]]
-        kernel = {
-            "ran_as": node.ran_as,
-            "device": short_device(node.device),
-            "class": node.kernel_class.replace("tensorflow::", ""),
-            "file": node.file,
-            "merged": ", ".join(node.merged_ops),
-            "gdb": _gdb_command(job, entry.op),
-        }
-    described = tensors.of_node(job, number, _number(asked, "step"), found)
-    return {**described, "kernel": kernel, "sources": entry.inputs}
+    """With a finding that has tensors, those are shown, and no node is needed."""
+    number, index = _number(asked, "node"), _number(asked, "finding")
+    described: replies.CallTensors = {"inputs": [], "outputs": [], "step": None}
+    entry, chosen = Entry("", ""), None
+    if number is not None:
+        entry, at = job.nodes.resolved(number), calls.parse(asked.get("at"))
+        described, chosen = tensors.of_node(job, number, _number(asked, "step"), at)
+    sources = entry.inputs
+    place = None if index is None else findings.located(job)[index]
+    if place and (place.finding["inputs"] or place.finding["outputs"]):
+        described = tensors.of_finding(job, place)
+        if not place.has_tensors_of_call:
+            sources, chosen = [], None
+    return {
+        **described,
+        "kernel": _kernel(job, entry) if entry.kernels else None,
+        "sources": sources,
+        "chosen": chosen,
+        "level": metadata.read(job.path.parent).get("level", ""),
+    }
 
 
 def _health(job: Job, asked: Any) -> dict[int, replies.ShownTensor]:
-    numbers = [int(each) for each in asked["nodes"].split(",")[:_MOST_PILLS] if each]
-    return tensors.latest(job, numbers, _number(asked, "step"), _number(asked, "iteration"))
+    when = _number(asked, "step"), _number(asked, "iteration"), calls.parse(asked.get("at"))
+    return tensors.first_outputs(job, _numbers(asked["nodes"]), *when)
 
 
 def _history(job: Job, asked: Any) -> replies.Series:
-    return tensors.over_steps(job, int(asked["node"]), int(asked["slot"]))
+    return series.over_steps(job, int(asked["node"]), int(asked["slot"]))
+
+
+def _histories(job: Job, asked: Any) -> dict[int, replies.Series]:
+    return {
+        number: series.over_steps(job, number, 0)
+        for number in _numbers(asked["nodes"])[:_MOST_CURVES]
+    }
 
 
 def _source(job: Job, asked: Any) -> replies.Source:
-    if (text := job.part.sources.get(asked["file"])) is None:
+    if (text := job.source(asked["file"])) is None:
         raise Error(f"{asked['file']} was not recorded with this run")
     return {"lines": text.removesuffix("\n").split("\n")}
 
@@ -185,7 +187,9 @@ def _table(job: Job, asked: Any) -> replies.TablePage:
 
 def _value(library: Library, asked: Any) -> replies.Slice:
     """Without the job's lock, since a large tensor takes a while to fetch."""
-    return slices.view(tensors.value(library.job(asked["job"]), asked["value"]), asked["slice"])
+    array = values.value(library.job(asked["job"]), asked["value"])
+    around = _numbers(asked.get("around", ""))
+    return slices.view(array, asked["slice"], _number(asked, "bad_from"), around)
 
 
 def control(library: Library, asked: Any) -> dict[str, object]:
@@ -238,6 +242,7 @@ READING: dict[str, Callable[[Library, Any], Any]] = {"jobs": _jobs, "value": _va
         _node,
         _health,
         _history,
+        _histories,
         _source,
         _timeline,
         _table,

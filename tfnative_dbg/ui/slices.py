@@ -1,5 +1,6 @@
 """A slice of a tensor, reduced to what a page can draw. No NaN, infinity or zero is lost in it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording import values
-from tfnative_dbg.recording.slices import parse_slice
+from tfnative_dbg.recording.slices import Index, parse_slice
 from tfnative_dbg.ui.replies import Grid, Reduced, Slice
 
 MOST_POINTS, MOST_CELLS = 1024, 128
@@ -17,7 +18,36 @@ _TILE = 1 << 20
 _LONGEST_TEXT = 200
 
 
-def _sliced(array: NDArray[Any], text: str) -> tuple[NDArray[Any], str]:
+def _next_bad(array: NDArray[Any], start: int) -> int | None:
+    """The flat index of the first NaN or infinity from `start` on."""
+    flat = array.reshape(-1)
+    for at in range(max(start, 0), flat.size, _TILE):
+        if (bad := ~np.isfinite(values.widened(flat[at : at + _TILE]))).any():
+            return at + int(bad.argmax())
+    return None
+
+
+def _plane_through(shape: tuple[int, ...], index: Sequence[int]) -> str:
+    """Along the two longest axes after the batch's, which for images are the rows and columns."""
+    kept = sorted(range(1, len(shape)), key=lambda axis: shape[axis])[-2:]
+    return f"[{', '.join(':' if axis in kept else str(at) for axis, at in enumerate(index))}]"
+
+
+def _placed(shape: tuple[int, ...], indices: tuple[Index, ...]) -> Slice:
+    """Where a slice that is not empty lies in its tensor."""
+    at = indices.index(...)
+    whole: Any = (
+        *indices[:at],
+        *[slice(None)] * (len(shape) - len(indices) + 1),
+        *indices[at + 1 :],
+    )
+    taken = [range(size)[index] for size, index in zip(shape, whole, strict=True)]
+    spans = [each if isinstance(each, range) else range(each, each + 1) for each in taken]
+    axes = [(axis, span.step) for axis, span in enumerate(spans) if len(span) > 1]
+    return {"origin": [span.start for span in spans], "axes": axes}
+
+
+def _sliced(array: NDArray[Any], text: str) -> tuple[NDArray[Any], Slice]:
     if len(text) > _LONGEST_TEXT:
         raise Error(f"a slice has at most {_LONGEST_TEXT} characters")
     if not text.strip() and array.ndim > 2 and array.size:
@@ -25,9 +55,11 @@ def _sliced(array: NDArray[Any], text: str) -> tuple[NDArray[Any], str]:
     try:
         indices = parse_slice(text)
         # With an ellipsis, one element stays an array.
-        return array[indices if ... in indices else (*indices, ...)], text
+        part = array[indices := indices if ... in indices else (*indices, ...)]
     except (IndexError, ValueError) as error:
         raise Error(f"cannot take {text} of {list(array.shape)}: {error}") from error
+    about: Slice = {"slice": text, "shape": part.shape, "is_magnitude": part.dtype.kind == "c"}
+    return part, about | _placed(array.shape, indices) if part.size else about
 
 
 def _reduced(matrix: NDArray[Any], most: tuple[int, int]) -> Reduced:
@@ -80,9 +112,18 @@ def _reduced(matrix: NDArray[Any], most: tuple[int, int]) -> Reduced:
     }
 
 
-def view(array: NDArray[Any], text: str) -> Slice:
-    part, text = _sliced(array, text)
-    about: Slice = {"slice": text, "shape": part.shape, "is_magnitude": part.dtype.kind == "c"}
+def view(
+    array: NDArray[Any], text: str, bad_from: int | None = None, around: Sequence[int] = ()
+) -> Slice:
+    """With no `text`, it shows the first bad value from the flat index `bad_from`, or `around`."""
+    found: Slice = {}
+    if bad_from is not None and (bad := _next_bad(array, bad_from)) is not None:
+        around = [*map(int, np.unravel_index(bad, array.shape))]
+        found = {"bad": around, "next_bad": _next_bad(array, bad + 1)}
+    if not text.strip() and len(around) == array.ndim > 2:
+        text = _plane_through(array.shape, around)
+    part, about = _sliced(array, text)
+    about |= found
     if not part.size:
         return about | {"kind": "empty"}
     if part.size == 1:

@@ -69,7 +69,13 @@ def rows_of(folder: Folder, name: str) -> tuple[list[str], list[tuple[str, tuple
 
 
 def filtered(heads: list[str], rows: list[tuple[str, Any]], words: str, start: int) -> TablePage:
+    """A word such as op:matmul is looked for only in that column."""
+    columns = {head.split()[0]: index for index, head in enumerate(heads)}
     for word in words.casefold().split():
-        rows = [row for row in rows if word in row[0]]
+        head, colon, rest = word.partition(":")
+        if colon and head in columns:
+            rows = [row for row in rows if rest in row[1][columns[head]].casefold()]
+        else:
+            rows = [row for row in rows if word in row[0]]
     shown = [cells for _, cells in rows[start : start + _MOST_ROWS]]
     return {"heads": heads, "rows": shown, "total": len(rows), "page": _MOST_ROWS}

@@ -1,80 +1,92 @@
-"""A node's tensors at one call: their health, their history, and where their values are."""
+"""A node's tensors at one call: their health, and where their values are."""
 
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfnative_dbg.errors import Error
-from tfnative_dbg.findings.finding import tensor
-from tfnative_dbg.findings.model import Finding, Tensor
+from tfnative_dbg.findings.finding import tensor, tensors_of
+from tfnative_dbg.findings.model import Evidence, Tensor
 from tfnative_dbg.recording import values
 from tfnative_dbg.recording.columns import health_table
-from tfnative_dbg.recording.layout import Records, Role
+from tfnative_dbg.recording.layout import Records, Role, Type
+from tfnative_dbg.ui import calls, findings
+from tfnative_dbg.ui.calls import CallRef
+from tfnative_dbg.ui.findings import Located
 from tfnative_dbg.ui.job import Job
 from tfnative_dbg.ui.nodes import Entry
-from tfnative_dbg.ui.replies import CallTensors, Series, ShownTensor
+from tfnative_dbg.ui.replies import CallTensors, ChosenCall, ShownTensor
 
-_MOST_POINTS = 2000
 _MOST_TENSORS = 64
+_UNKNOWN: ShownTensor = {
+    "name": "",
+    "dtype": "",
+    "shape": None,
+    "health": None,
+    "not_inspected": "not recorded",
+}
+_Sides = tuple[list[ShownTensor], list[ShownTensor]]
 
 
-def _at(records: Records, step: int | None) -> Records:
-    """The records of the last call in `step`, or of the very last call if that is None."""
-    records = records if step is None else records[records["step"] == step]
-    return records[records["call"] == records["call"][-1]] if len(records) else records
+def _kernels(job: Job, entry: Entry) -> list[int]:
+    """Those whose records show the entry."""
+    return entry.kernels + ([] if entry.read is None else job.nodes.entries[entry.read].kernels)
 
 
 def _described(job: Job, records: Records) -> list[ShownTensor]:
     found: list[ShownTensor] = []
-    for row, key in zip(health_table(job.part, records), values.keys_of(records), strict=True):
+    rows = zip(health_table(job.part, records), records, values.keys_of(records), strict=True)
+    for row, record, key in rows:
         stored = values.path_of(job.path, *key).exists()
         reference = "stored:{}:{}:{}".format(*key) if stored else None
-        found.append({**tensor(str(row.slot), row), "step": row.step, "value": reference})
+        call = ", ".join(calls.name_of(job.part, calls.ref_of(record)))
+        described = tensor(str(row.slot), row)
+        found.append({**described, "step": row.step, "value": reference, "call": call})
     return found
 
 
-def latest(
-    job: Job, numbers: list[int], step: int | None, iteration: int | None
+def first_outputs(
+    job: Job, numbers: list[int], step: int | None, iteration: int | None, at: CallRef | None
 ) -> dict[int, ShownTensor]:
-    """The first output of each entry that has a record."""
-    entries = {number: job.nodes.entries[number].kernels for number in numbers}
+    """For each entry that has a record: in the call that goes with `at`, or else in its last."""
+    entries = {number: _kernels(job, job.nodes.resolved(number)) for number in numbers}
     records = job.history.of([kernel for kernels in entries.values() for kernel in kernels])
+    if step is not None:
+        records = records[records["step"] == step]
     if iteration is not None:
         records = records[records["iteration"] <= iteration]
-    kernels = records["node"].copy()
-    lasts = {n: _at(records[np.isin(kernels, each)], step)[:1] for n, each in entries.items()}
-    if not (lasts := {number: last for number, last in lasts.items() if len(last)}):
+    kernels, firsts = records["node"].copy(), {}
+    for number, wanted in entries.items():
+        own = records[np.isin(kernels, wanted)]
+        if len(call := calls.going_with(job.part, own, at) if at else calls.last_call(own)):
+            firsts[number] = call[:1]
+    if not firsts:
         return {}
-    return dict(zip(lasts, _described(job, np.concatenate([*lasts.values()])), strict=True))
+    return dict(zip(firsts, _described(job, np.concatenate([*firsts.values()])), strict=True))
 
 
-def _from_records(job: Job, entry: Entry, step: int | None) -> CallTensors:
-    call = _at(job.history.of(entry.kernels), step)[:_MOST_TENSORS]
-    sources = [(job.nodes.entries[number].kernels, slot) for number, slot in entry.inputs]
-    made = job.history.of([kernel for kernels, _ in sources[:_MOST_TENSORS] for kernel in kernels])
-    if len(call):
-        made = made[(made["time_ns"] <= call["time_ns"][0]) & (made["step"] == call["step"][0])]
+def _from_records(job: Job, entry: Entry, records: Records, ref: CallRef) -> _Sides:
+    sources = [(job.nodes.entries[n].kernels, slot) for n, slot in entry.inputs[:_MOST_TENSORS]]
+    made = job.history.of([kernel for kernels, _ in sources for kernel in kernels])
+    # For an update, the record is that of the read before it.
+    is_own = ref.node in entry.kernels
+    made = made[made["time_ns"] <= ref.time_ns] if is_own else made
     names = dict(enumerate(job.part.nodes[entry.kernels[-1]].arguments))
     inputs = []
-    for index, (kernels, slot) in enumerate(sources[:_MOST_TENSORS] if len(call) else ()):
-        last = made[np.isin(made["node"], kernels) & (made["slot"] == slot)][-1:]
-        unknown: ShownTensor = {
-            "name": "",
-            "dtype": "",
-            "shape": None,
-            "health": None,
-            "not_inspected": "not recorded",
-        }
-        inputs.append(
-            (_described(job, last) or [unknown])[0] | {"name": names.get(index, str(index))}
-        )
-    at = int(call["step"][0]) if len(call) else None
-    return {"inputs": inputs, "outputs": _described(job, call), "step": at}
+    for index, (kernels, slot) in enumerate(sources):
+        own = made[np.isin(made["node"], kernels) & (made["slot"] == slot)]
+        described = _described(job, calls.going_with(job.part, own, ref)) or [_UNKNOWN]
+        inputs.append(described[0] | {"name": names.get(index, str(index))})
+    call = records[records["call"] == ref.call]
+    if entry.read is not None:
+        call = calls.going_with(job.part, records, ref)
+    outputs = _described(job, call[:_MOST_TENSORS])
+    if outputs and call["node"][0] not in entry.kernels:
+        outputs[0]["name"] = "variable, before the update"
+    is_known = outputs or any(each["health"] for each in inputs)
+    return (inputs, outputs) if is_known else ([], [])
 
 
-def _from_stop(job: Job, stop: Any) -> CallTensors:
+def _from_stop(stop: Any) -> _Sides:
     call = int(stop._key["call"][0])
 
     def shown(tensors: list[Any], role: Role) -> list[ShownTensor]:
@@ -83,8 +95,7 @@ def _from_stop(job: Job, stop: Any) -> CallTensors:
             for index, each in enumerate(tensors)
         ]
 
-    outputs, inputs = shown(stop["outputs"], Role.OUTPUT), shown(stop["inputs"], Role.INPUT)
-    return {"outputs": outputs, "inputs": inputs, "step": stop.step}
+    return shown(stop["inputs"], Role.INPUT), shown(stop["outputs"], Role.OUTPUT)
 
 
 def _shown(tensor: Tensor) -> ShownTensor:
@@ -92,74 +103,85 @@ def _shown(tensor: Tensor) -> ShownTensor:
     return cast(ShownTensor, tensor)
 
 
-def _from_finding(job: Job, found: Finding) -> CallTensors:
-    call = found["saved"]["folder"].rpartition("-")[2] if found["saved"] else None
-
+def _from_evidence(job: Job, evidence: Evidence, call: int | None) -> _Sides:
     def saved(slot: int, each: Tensor) -> ShownTensor:
         is_saved = each["health"] and (job.path / f"call-{call}/input-{slot}.pb").exists()
         return _shown(each) | {"value": f"saved:{call}:{Role.INPUT:d}:{slot}" if is_saved else None}
 
-    inputs = [saved(*each) for each in enumerate(found["inputs"])]
-    return {"inputs": inputs, "outputs": [*map(_shown, found["outputs"])], "step": found["step"]}
+    inputs = [saved(*each) for each in enumerate(evidence["inputs"])]
+    return inputs, [*map(_shown, evidence["outputs"])]
 
 
-def of_node(job: Job, number: int, step: int | None, found: Finding | None) -> CallTensors:
-    entry, stop = job.nodes.entries[number], job.stop
-    if stop and int(stop._key["node"][0]) in entry.kernels and step in (None, stop.step):
-        return _from_stop(job, stop)
-    if found and (found["inputs"] or found["outputs"]):
-        return _from_finding(job, found)
-    if not entry.kernels:
-        return {"inputs": [], "outputs": [], "step": None}
-    return _from_records(job, entry, step)
+def of_finding(job: Job, place: Located) -> CallTensors:
+    inputs, outputs = _from_evidence(job, place.finding, place.call and place.call.call)
+    return {"inputs": inputs, "outputs": outputs, "step": place.finding["step"]}
 
 
-def _saved_input(path: Path) -> NDArray[Any]:
-    try:
-        import tensorflow as tf
-        from google.protobuf.message import DecodeError
-        from tensorflow.core.framework.tensor_pb2 import TensorProto
-    except ModuleNotFoundError as error:
-        raise Error("a saved input is read with TensorFlow", "install it") from error
-    try:
-        array: NDArray[Any] = tf.make_ndarray(TensorProto.FromString(path.read_bytes()))
-    except DecodeError as error:
-        raise Error(f"{path} is damaged", "record again") from error
-    return array.view("V2") if array.dtype.name == "bfloat16" else array
+def _sides(job: Job, entry: Entry, records: Records, ref: CallRef) -> _Sides:
+    """From the source that knows most of this call."""
+    if (stop := job.stop) and stop._key["call"][0] == ref.call:
+        return _from_stop(stop)
+    for place in findings.located(job):
+        is_this = place.call and place.call.call == ref.call and place.has_tensors_of_call
+        if is_this and place.finding["inputs"]:
+            return _from_evidence(job, place.finding, ref.call)
+    if len(pinned := (kept := job.part.kept(Type.TENSOR))[kept["call"] == ref.call]):
+        return _from_evidence(job, tensors_of(job.part, pinned, job.part.nodes[ref.node]), ref.call)
+    return _from_records(job, entry, records, ref)
 
 
-def value(job: Job, reference: str) -> NDArray[Any]:
-    kind, *numbers = reference.split(":")
-    call, role, slot = map(int, numbers)
-    if kind == "paused":
-        if not (stop := job.stop) or stop._key["call"][0] != call:
-            raise Error("the job has gone on, and the value with it", "continue to the node again")
-        return values.load(stop[("outputs", "inputs")[role]][slot]._fetch())
-    if kind == "saved":
-        return _saved_input(job.path / f"call-{call}/input-{slot}.pb")
-    return values.load(values.path_of(job.path, call, role, slot))
+def _choose(job: Job, entry: Entry, records: Records, at: CallRef | None) -> CallRef | None:
+    """The call that goes with `at`, or the last. One that never ended has no records."""
+    places = [place.call for place in findings.located(job)]
+    others = [ref for ref in places if ref and ref.node in entry.kernels]
+    if (stop := job.stop) and (paused := calls.ref_of(stop._key[0])).node in entry.kernels:
+        if not at:
+            return paused
+        others.append(paused)
+    if not at:
+        known = [*map(calls.ref_of, records[-1:]), *others]
+        return max(known, key=lambda ref: ref.time_ns, default=None)
+    if at.node in entry.kernels:
+        own = records[records["call"] == at.call]
+        return calls.ref_of(own[0]) if len(own) else at
+    same_step = (ref for ref in others if (ref.function, ref.step) == (at.function, at.step))
+    return next(map(calls.ref_of, calls.going_with(job.part, records, at)), next(same_step, None))
 
 
-def over_steps(job: Job, number: int, slot: int) -> Series:
-    """Where there are too many calls to draw, a point stands for several."""
-    records = job.history.of(job.nodes.entries[number].kernels)
-    records = records[(records["slot"] == slot) & (records["unread"] == 0)]
-    if not (count := len(records)):
-        return {"calls": 0}
-    starts = np.arange(0, count, -(-count // _MOST_POINTS))
-    steps, finite = records["step"], records["negative"] + records["zero"] + records["positive"]
-    by_step = bool((np.diff(steps) > 0).all())
-    with np.errstate(all="ignore"):
-        sums = np.add.reduceat(np.where(finite, records["mean"] * finite, 0), starts)
-        mean = sums / np.add.reduceat(finite, starts)
+def _about(job: Job, records: Records, ref: CallRef, is_asked: bool) -> ChosenCall:
+    firsts = records[np.sort(np.unique(records["call"], return_index=True)[1])]
+    others = firsts[firsts["call"] != ref.call]
+    earlier, later = (
+        others[test(others["time_ns"], ref.time_ns)] for test in (np.less, np.greater)
+    )
+    words = calls.name_of(job.part, ref)
+    in_step = (others["function"] == ref.function) & (others["step"] == ref.step)
+    if not job.part.nodes[ref.node].in_loop and in_step.any():
+        # The ring may have dropped some, and `check` keeps only the bad ones.
+        words.append(f"call {len(earlier) + 1} of {len(others) + 1} kept")
     return {
-        "calls": count,
-        "axis": "step" if by_step else "call",
-        "x": (steps if by_step else np.arange(1, count + 1))[starts].tolist(),
-        "steps": steps[starts].tolist(),
-        "mean": mean.tolist(),
-        "min": np.minimum.reduceat(records["min"], starts).tolist(),
-        "max": np.maximum.reduceat(records["max"], starts).tolist(),
-        "nan": np.add.reduceat(records["nan"], starts).tolist(),
-        "inf": np.add.reduceat(records["neg_inf"] + records["pos_inf"], starts).tolist(),
+        "at": str(ref),
+        "name": ", ".join(words),
+        "is_asked": is_asked,
+        "earlier": str(calls.ref_of(earlier[-1])) if len(earlier) else None,
+        "later": str(calls.ref_of(later[0])) if len(later) else None,
     }
+
+
+def of_node(
+    job: Job, number: int, step: int | None, at: CallRef | None
+) -> tuple[CallTensors, ChosenCall | None]:
+    """With no call that goes with `at`, it is the last."""
+    entry = job.nodes.resolved(number)
+    records = job.history.of(_kernels(job, entry))
+    if step is not None and not (job.stop and job.stop.step == step):
+        in_step = records[records["step"] == step]
+        ref = asked = next(map(calls.ref_of, in_step[-1:]), None)
+    else:
+        asked = at and _choose(job, entry, records, at)
+        ref = asked or _choose(job, entry, records, None)
+    if not ref:
+        return {"inputs": [], "outputs": [], "step": None}, None
+    inputs, outputs = _sides(job, entry, records, ref)
+    chosen = _about(job, records, ref, bool(asked))
+    return {"inputs": inputs, "outputs": outputs, "step": ref.step}, chosen

@@ -7,6 +7,7 @@ from tfnative_dbg.recording.in_flight import in_flight
 from tfnative_dbg.recording.layout import RECORDS, Records, Type
 from tfnative_dbg.recording.placements import placed_calls
 from tfnative_dbg.recording.process import ProcessRecording
+from tfnative_dbg.ui.calls import ref_of
 from tfnative_dbg.ui.replies import Lane, Span
 
 _CALLS_IN_A_LANE = 100
@@ -23,24 +24,30 @@ def _last_of_each_thread(calls: Records) -> Records:
 def _lanes(part: ProcessRecording) -> list[Lane]:
     pieces = map(_last_of_each_thread, placed_calls(part))
     calls = _last_of_each_thread(np.concatenate([np.empty(0, RECORDS[Type.CALL]), *pieces]))
-    spans = calls[["thread", "node", "time_ns", "duration_ns", "step", "status"]].tolist()
+    spans = [
+        (int(call["thread"]), ref_of(call), int(call["duration_ns"]), bool(call["status"]))
+        for call in calls
+    ]
+    unfinished = []
     for running in (each for each in in_flight(part) if not each.is_step):
         # Its time is from a coarse clock, which lags by some milliseconds.
         before = calls[(calls["thread"] == running["thread"]) & (calls["call"] < running["call"])]
         start = max([running["time_ns"], *(before["time_ns"] + 1).tolist()])
-        spans.append((running["thread"], running["node"], start, None, running["step"], 0))
+        ref = ref_of(running.key[0])._replace(time_ns=start)
+        unfinished.append((running["thread"], ref, None, False))
     threads: dict[int, list[Span]] = {}
-    for thread, kernel, start, duration, step, status in spans:
-        node = part.nodes[kernel]
+    for thread, ref, duration, failed in (*spans, *unfinished):
+        node = part.nodes[ref.node]
         threads.setdefault(thread, []).append(
             {
-                "kernel": kernel,
+                "kernel": ref.node,
                 "op": node.op,
                 "name": node.name,
-                "step": step,
-                "start": start + part.clock_offset,
+                "step": ref.step,
+                "start": ref.time_ns + part.clock_offset,
                 "duration": duration,
-                "failed": bool(status),
+                "failed": failed,
+                "at": str(ref),
             }
         )
     return [{"worker": part.name, "thread": key, "calls": each} for key, each in threads.items()]

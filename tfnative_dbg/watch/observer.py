@@ -22,6 +22,7 @@ from tfnative_dbg.findings.nonfinite import rerun_findings
 from tfnative_dbg.findings.nonfinite.births import Judge, Rerun
 from tfnative_dbg.recording import metadata
 from tfnative_dbg.recording.contexts import Context
+from tfnative_dbg.recording.names import function_name
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.recording.propagation import Flow, read_flows
 from tfnative_dbg.recording.table import Row
@@ -92,12 +93,14 @@ class Observer:
             self._room_for_sources -= len(source)
             self._store("source", source)
 
-    def describe(self, name: str, session: Any = None) -> None:
+    def describe(self, name: str, session: Any = None, step_name: str | None = None) -> None:
         version = session.graph.version if session else 0
         if self._versions.get(name) == version:
             return
         with self._guarded():
             self._versions[name] = version
+            if step_name and step_name != function_name(name):
+                self._store("step_name", json.dumps([name, step_name]))
             self._store_graphs(dict(graphs.reachable(name)))
             # Asking a remote session would be a call that the program did not make.
             if session and not session._target:
@@ -214,9 +217,9 @@ def muted() -> Iterator[None]:
         _hooks.mute(was_muted)
 
 
-def describe(name: str, session: Any = None) -> None:
+def describe(name: str, session: Any = None, step_name: str | None = None) -> None:
     for observer in observers:
-        observer.describe(name, session)
+        observer.describe(name, session, step_name)
 
 
 def note(kind: str, content: Any) -> None:

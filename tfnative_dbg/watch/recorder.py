@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -250,6 +251,11 @@ class ProcessRecorder:
             process["uncaught_status"] = uncaught.error_code
             process["uncaught_message"] = uncaught.message[:_LONGEST_MESSAGE]
             process["uncaught_line"] = user_code.in_traceback(uncaught)
+        elif isinstance(uncaught, Exception | KeyboardInterrupt):
+            # Unlike str(), this survives an exception that cannot print itself.
+            message = str(traceback.TracebackException.from_exception(uncaught, limit=0))
+            line = user_code.in_traceback(uncaught)
+            process["raised"] = type(uncaught).__name__, message[:_LONGEST_MESSAGE], line
         process["stopped_on_nan"] = isinstance(uncaught, NonFiniteError)
         if final and (memory := processes.memory("self")):
             process["peak_bytes"] = memory.peak

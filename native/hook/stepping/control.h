@@ -19,6 +19,9 @@ struct StopCondition {
   double bound;
   uint32_t nodes[256];  // node ids, ending at the first zero
   char patterns[4096];  // zero-terminated globs of nodes and ops; empty matches any kernel
+  // Whatever the rest says, it also stops in a graph whose first node has at least this id, so that
+  // the server can look for a name in it. Likewise at an eager node. Zero means never.
+  uint32_t new_graphs_from, new_eager_from;
 };
 
 constexpr int kStopTensors = 64;

@@ -80,12 +80,18 @@ void Stepper::CountStep() {
   ++steps_;
 }
 
+bool Stepper::IsNew(const Node& node) const {
+  const uint32_t from = node.eager ? condition().new_eager_from : condition().new_graphs_from;
+  return from && node.first_of_graph >= from && node.listed;
+}
+
 bool Stepper::WantsKernel(const Call& call, const Node& node) const {
   const StopCondition& wanted = condition();
   if (!wanted.stops || interrupted_serial_ == Load(control_.serial)) return false;
   if (wanted.steps && (counted_serial_ != Load(control_.serial) || steps_ < wanted.steps)) {
     return false;
   }
+  if (IsNew(node)) return true;
   if (!wanted.patterns[0]) return wanted.measure != Measure::kNone || !IsPlumbing(node);
   for (const uint32_t* id = wanted.nodes; *id; ++id) {
     if (*id == node.id) return true;
@@ -114,7 +120,7 @@ bool Stepper::SenderIsAlive() const {
 
 // Writes the call and its tensors to the control file. Returns whether it meets the condition.
 bool Stepper::Describe(const Call& call, const Node& node, const CallKey& key) {
-  bool met = WantsAnyCall();
+  bool met = WantsAnyCall() || IsNew(node);
   control_.call = {0, key};
   control_.tensor_count = 0;
   for (const Role role : {Role::kOutput, Role::kVariable, Role::kInput}) {

@@ -22,6 +22,8 @@ class Stepper {
   bool armed() const { return condition().stops; }
   bool WantsHealth() const { return armed() && condition().measure >= Measure::kMin; }
   bool WantsKernel(const Call& call, const Node& node) const;
+  // Whether the server must see the node before it can say if it wants it.
+  bool IsNew(const Node& node) const;
   bool WantsTensor(const TensorRecord& record) const;
   bool WantsAnyCall() const { return condition().measure == Measure::kNone; }
 

@@ -340,6 +340,7 @@ Node* NodeTable::Intern(const Call& call) {
   if (in_graph) NoteInGraph(kernel, graph, finite, node);
 
   node.id = ++last_id_;
+  node.first_of_graph = node.eager ? node.id : first_ids_.try_emplace(graph, node.id).first->second;
   node.name = kernel.name();
   node.deferred = std::make_shared<DeferredRecords>();
   if (!node.eager) node.deferred->graph = graph;

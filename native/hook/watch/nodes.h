@@ -63,8 +63,9 @@ struct alignas(64) Node {
   uint64_t name_hash = 0;
   absl::InlinedVector<uint64_t, 2> producers;
   std::shared_ptr<LoopSamples> loop;
-  uint32_t last_verdict = 0;  // see Selections
-  bool allowed = false;       // to leave its outputs unwritten
+  uint32_t first_of_graph = 0;  // that node's id, or for an eager op its own
+  uint32_t last_verdict = 0;    // see Selections
+  bool allowed = false;         // to leave its outputs unwritten
   // Whether the watch has seen a NaN or an infinity born here.
   bool had_birth = false;
   // False once the process is dying.
@@ -141,6 +142,7 @@ class NodeTable {
   // For each node of each graph that has run, whether its outputs are scanned or known to be
   // finite.
   std::unordered_map<std::string, std::unordered_map<std::string, bool>> scanned_;
+  std::unordered_map<std::string, uint32_t> first_ids_;  // by graph
   uint32_t last_id_ = 0;
 };
 

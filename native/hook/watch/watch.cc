@@ -159,7 +159,8 @@ bool Watch::End(const Call& call, const View& view, CallKey key, int64_t end_ns,
   if (view.unread) EndUnread(call, view, key, writer);
   const bool met =
       options_.level != Level::kRecord && !view.unread && Inspect(call, view, key, writer);
-  return stepper_ && (met || stepper_->WantsAnyCall()) && stepper_->WantsKernel(call, *view.node);
+  return stepper_ && (met || stepper_->WantsAnyCall() || stepper_->IsNew(*view.node)) &&
+         stepper_->WantsKernel(call, *view.node);
 }
 
 bool Watch::Inspect(const Call& call, const View& view, const CallKey& key, Writer& writer) {

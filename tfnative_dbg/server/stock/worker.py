@@ -24,6 +24,7 @@ from tfnative_dbg.server.stock.recorder import StockRecorder
 from tfnative_dbg.server.worker import Stop, Worker
 
 _MOST_GRAPHS = 32
+_SECONDS_BETWEEN_RUNS = 1
 _GATE = EventReply.DebugOpStateChange
 # A node, a slot and a debug op.
 Gate = tuple[str, int, str]
@@ -44,6 +45,11 @@ class StockWorker(Worker):
         self._closed_gates: set[Gate] = set()
         # The stop condition's number, and the step in which it took effect.
         self._counting_from = 0, 0
+
+    @property
+    def _is_silent(self) -> bool:
+        is_between_runs = not (self._in_run or self._closed)
+        return is_between_runs and time.monotonic() - self._last_heard > _SECONDS_BETWEEN_RUNS
 
     def _has_ended(self) -> bool:
         return self._closed or (not self._in_run and super()._has_ended())

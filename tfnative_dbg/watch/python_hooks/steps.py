@@ -60,8 +60,8 @@ def _call_function(
 ) -> Any:
     graph = name.decode()
     # Before the call, which may crash the process.
-    observer.describe(graph)
-    step = _hooks.enter_step(function := _step_name(graph), "")
+    observer.describe(graph, step_name=(function := _step_name(graph)))
+    step = _hooks.enter_step(function, "")
     try:
         with compared_calls.saving(graph, function, step, tensor_inputs):
             outputs = stock(context, name, tensor_inputs, *args, **kwargs)
