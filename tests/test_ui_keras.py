@@ -218,6 +218,9 @@ def test_orders_by_name_bind_late_and_ask_first(browser, board, tmp_path):
         expect(tab(".legend")).to_contain_text("1 NaN")
         tab(".heatmap .frame").hover(force=True)
         expect(tab(".readout")).to_contain_text("[5, 4, 5, 2]  NaN")
+        # It has yet to run in this iteration.
+        expect(tab(".node", "AddV2").locator(".pill")).to_be_visible()
+        expect(tab(".node", "NextIteration").locator(".pill")).to_have_count(0)
         tab.picture("small-value")
 
         # Validation's steps, which come between, do not count.

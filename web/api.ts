@@ -24,7 +24,8 @@ export interface Tensor {
   health: Health | null;
   not_inspected?: string | null;
   first_bad?: number[] | null;
-  /** Its step and iteration, in words. */
+  /** The call that made it, and that in words. */
+  at?: CallRef;
   call?: string;
   value?: string | null;
 }

@@ -75,7 +75,10 @@ export function Graph() {
     box.current?.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "center" });
   }, [selected?.id, ids]);
 
-  if (!laid) return <p class="graph empty">Choose a node to see the graph around it.</p>;
+  if (!laid || !selected) {
+    const why = finding ? "This finding has no node here. " : "";
+    return <p class="graph empty">{why}Choose a node to see the graph around it.</p>;
+  }
   const more = (node: Node, side: Side) =>
     hidden(node, side).length > 0 && (
       <button

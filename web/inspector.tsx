@@ -66,7 +66,11 @@ function Tensors({ node, call, mode, setMode }: TensorsProps) {
         {opened === key && (
           <div class="detail">
             {maker && (
-              <button type="button" class="link" onClick={() => look({ node: maker.id })}>
+              <button
+                type="button"
+                class="link"
+                onClick={() => look({ node: maker.id, at: tensor.at ?? call.chosen?.at ?? null })}
+              >
                 from {maker.variable ?? maker.name}
               </button>
             )}
@@ -162,7 +166,7 @@ function Heading({ node }: { node: Node }) {
 }
 
 export function Inspector() {
-  const { selected: node, finding, isAtFinding, call: answer } = useSession();
+  const { selected: node, finding, isAtFinding, call: answer, look } = useSession();
   const [mode, setMode] = useState("");
   const { data: call, error } = answer;
   if (!node && !isAtFinding) return <aside class="empty">Choose a node to see its tensors.</aside>;
@@ -171,6 +175,11 @@ export function Inspector() {
       {node ? <Heading node={node} /> : <h2>{finding?.op ?? "Finding"}</h2>}
       {call?.chosen && <ChosenCall chosen={call.chosen} />}
       {finding && isAtFinding && <FindingCard finding={finding} />}
+      {node && isAtFinding && call && !call.chosen && (
+        <button type="button" class="link whose" onClick={() => look({ finding: null })}>
+          show the node's own calls and history
+        </button>
+      )}
       {error && <p class="error">{error}</p>}
       {node && call && !call.inputs.length && !call.outputs.length && (
         <p class="faint">{whyEmpty(node, call)}</p>

@@ -93,7 +93,13 @@ export function Plot(props: Props) {
       scales: { x: { time: false } },
       axes: [
         { ...look, size: 24, incrs: WHOLE, values: (_, ticks) => ticks.map(String) },
-        { ...look, ...decades, size: 62, values: (_, ticks) => ticks.map(shown(isLog ? 3 : 4)) },
+        {
+          ...look,
+          ...decades,
+          size: 62,
+          space: 22,
+          values: (_, ticks) => ticks.map(shown(isLog ? 3 : 4)),
+        },
       ],
       series: [
         { label: axis },

@@ -34,7 +34,9 @@ def last_call(records: Records) -> Records:
     return records[records["call"] == records["call"][-1]] if len(records) else records
 
 
-def going_with(part: ProcessRecording, records: Records, ref: CallRef) -> Records:
+def going_with(
+    part: ProcessRecording, records: Records, ref: CallRef, are_inputs: bool = False
+) -> Records:
     """Of one node's records, those of the call that is in the same step and iteration as `ref`.
 
     Where that leaves several calls, as in eager code, it is the nearest in time.
@@ -48,9 +50,9 @@ def going_with(part: ProcessRecording, records: Records, ref: CallRef) -> Record
         and part.nodes[ref.node].in_loop
         and part.nodes[int(records["node"][0])].in_loop
     ):
-        # What a loop carries over was made in the iteration before.
+        # An input that a loop carries over was made in the iteration before.
         gap = ref.iteration - records["iteration"].astype(np.int64)
-        records = records[gap == (0 if (gap == 0).any() else 1)]
+        records = records[gap == int(are_inputs and not (gap == 0).any())]
     if len(records):
         nearest = np.abs(records["time_ns"] - ref.time_ns).argmin()
         same = records[records["call"] == records["call"][nearest]]

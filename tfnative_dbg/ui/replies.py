@@ -99,6 +99,8 @@ class ShownTensor(_ShownTensor, total=False):
     first_bad: list[int] | None
     values: str
     step: int
+    # The call that made it, and that in words.
+    at: str
     call: str
     # What the page passes to the `value` route to get the elements.
     value: str | None

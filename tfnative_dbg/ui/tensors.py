@@ -38,9 +38,9 @@ def _described(job: Job, records: Records) -> list[ShownTensor]:
     for row, record, key in rows:
         stored = values.path_of(job.path, *key).exists()
         reference = "stored:{}:{}:{}".format(*key) if stored else None
-        call = ", ".join(calls.name_of(job.part, calls.ref_of(record)))
-        described = tensor(str(row.slot), row)
-        found.append({**described, "step": row.step, "value": reference, "call": call})
+        described, ref = tensor(str(row.slot), row), calls.ref_of(record)
+        at, call = str(ref), ", ".join(calls.name_of(job.part, ref))
+        found.append({**described, "step": row.step, "value": reference, "at": at, "call": call})
     return found
 
 
@@ -74,7 +74,9 @@ def _from_records(job: Job, entry: Entry, records: Records, ref: CallRef) -> _Si
     inputs = []
     for index, (kernels, slot) in enumerate(sources):
         own = made[np.isin(made["node"], kernels) & (made["slot"] == slot)]
-        described = _described(job, calls.going_with(job.part, own, ref)) or [_UNKNOWN]
+        described = _described(job, calls.going_with(job.part, own, ref, are_inputs=True)) or [
+            _UNKNOWN
+        ]
         inputs.append(described[0] | {"name": names.get(index, str(index))})
     call = records[records["call"] == ref.call]
     if entry.read is not None:
