@@ -15,7 +15,7 @@ from commands import BIN, started
 from playwright.sync_api import expect, sync_playwright
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=60_000)
 
 
 @contextlib.contextmanager

@@ -57,6 +57,7 @@ def test_a_slice_says_where_it_lies():
 def test_what_each_slice_shows():
     cube = np.arange(24).reshape(2, 3, 4)
     assert slices.view(cube, "")["slice"] == "[0, :, :]"
+    assert slices.view(cube[:, :1, :1], "")["mean"] == [[0, 12]]
     assert slices.view(cube, "1, :1")["mean"] == [[12, 13, 14, 15]]
     assert slices.view(cube + 2**60, "-1, -1, -1")["text"] == str(2**60 + 23)
     assert slices.view(cube, "5:")["kind"] == "empty"

@@ -127,6 +127,31 @@ def test_a_line_is_not_taken_for_another_with_the_same_op():
 
 
 @pytest.mark.fresh
+def test_a_line_or_a_name_can_be_one_that_is_yet_to_come():
+    def grow(x):
+        product = tf.matmul(x, x, name="product")
+        return tf.nn.relu(tf.nn.bias_add(product, x[0], name="biased"))  # not traced yet
+
+    def work():
+        x = tf.ones([2, 2]) * 1000
+        x = tf.sin(x) + 2  # not run yet
+        for function in (tf.function(grow), tf.function(grow), tf.function(grow)):
+            for _ in range(2):
+                x = function(x) / 2
+
+    with _in_a_thread(work) as worker:
+        worker.wait(60)
+        for comment in ("# not run yet", "# not traced yet"):
+            stop = worker.continue_to(f"test_stepping.py:{line_of(__file__, comment)}", 60)
+            assert stop.step == (1 if "traced" in comment else None)
+        worker.continue_steps(1, 60)
+        assert worker.continue_to("biased", 60).step == 2
+        # Only in the third trace is it that large.
+        stop = worker.continue_until("max > 1e12", "biased", 60)
+        assert stop.step == 5 and stop.outputs[0].health.max > 1e12
+
+
+@pytest.mark.fresh
 def test_ctrl_c_ends_a_pause():
     with dbg.serve(pause=True) as server, dbg.watch(stream=server.address):
 

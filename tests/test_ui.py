@@ -174,7 +174,7 @@ def test_a_finished_recording_opens_on_its_finding(browser, board):
         tab(".chips button", "Exp").click()
         expect(tab("aside h2")).to_have_text("Exp")
         tab("[role=tree]").press("ArrowDown")
-        expect(tab("aside .whose")).not_to_contain_text(re.compile("^Exp "))
+        expect(tab("aside p.whose")).not_to_contain_text(re.compile("^Exp "))
 
         tab.show("Placement")
         tab.enter("Filter", "realdiv digits.py:23 truediv")

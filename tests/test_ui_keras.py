@@ -210,6 +210,8 @@ def test_orders_by_name_bind_late_and_ask_first(browser, board, tmp_path):
         expect(status).to_have_text(f"Paused after {FUSED}, step 2")
         tab.enter("Node to continue to", f"keras_fit.py:{line_of(FIT, 'keras.Sequential')}")
         expect(alert).to_contain_text("may not run again")
+        tab.enter("Node to continue to", "sequential/flat/Shape*")
+        expect(alert).to_contain_text("may be optimised away")
 
         tab.frame.get_by_label("Node of the condition").fill("Sqrt")
         tab.enter("Condition", "nan")

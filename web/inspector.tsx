@@ -14,7 +14,15 @@ function Kernel({ kernel }: { kernel: NonNullable<Call["kernel"]> }) {
   return (
     <>
       <h3>C++ kernel</h3>
-      <Facts facts={Object.entries({ op, device, class: kernel.class, file })} />
+      <Facts
+        facts={Object.entries({
+          op,
+          "fused with": kernel.merged,
+          device,
+          class: kernel.class,
+          file,
+        })}
+      />
       <Copy text={kernel.gdb} />
     </>
   );

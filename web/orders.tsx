@@ -12,7 +12,7 @@ interface Refusal {
 export function useOrders(job: string, obeyed: (order: object) => void) {
   const [refusal, setRefusal] = useState<Refusal>();
   const give = (order: object) =>
-    post("order", { job, ...order }).then(
+    post("order", { job, careful: true, ...order }).then(
       () => [setRefusal(undefined), obeyed(order)],
       ({ message, needsSure }) => setRefusal({ message, order: needsSure ? order : undefined }),
     );

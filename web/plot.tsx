@@ -96,7 +96,7 @@ export function Plot(props: Props) {
         {
           ...look,
           ...decades,
-          size: 62,
+          size: 72,
           space: 22,
           values: (_, ticks) => ticks.map(shown(isLog ? 3 : 4)),
         },

@@ -105,6 +105,12 @@ def _without_guard(folder: Folder) -> Iterator[str]:
             yield f"the accesses of {names}, which ASAN cannot see: use --sanitize guard"
 
 
+def _all_streams_ended(folder: Folder) -> bool:
+    """A server learns no status from dbg.watch(). A stock client never says that it has ended."""
+    ended = [part.process.get("closed") and "client" not in part.process for part in folder.parts]
+    return bool(folder.metadata.get("served") and ended and all(ended))
+
+
 def _of_watch(folder: Folder) -> list[str]:
     if "core" in folder.metadata:
         return ["everything before the core was written, since the job was not watched"]
@@ -121,7 +127,7 @@ def _of_watch(folder: Folder) -> list[str]:
     elif allowed := some_of(folder.metadata.get("allow", ())):
         spots.append(f"unwritten outputs of the ops and nodes on the allow-list: {allowed}")
     spots += (gap for part in folder.parts for gap in part.process.get("unchecked_races", []))
-    if "ended" not in folder.metadata:
+    if "ended" not in folder.metadata and not _all_streams_ended(folder):
         spots.append("how the run ended: it is still running, or was killed")
     for part in folder.parts if level != "off" else ():
         spots += _in_part(part)

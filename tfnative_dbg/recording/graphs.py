@@ -174,9 +174,10 @@ class Graphs:
         """The traced ops of a fused kernel in order, by the names that they would run under."""
         if not (node.merged_ops and (last := self.named(node.graph, node.name))):
             return {}
-        first = self.source_op(node, 0)
+        if not (first := self.source_op(node, 0)).graph:
+            return {}
         between, pending = {last.name: last}, [last]
-        while pending and first.graph == last.graph:
+        while pending:
             for each in self._parents(pending.pop()):
                 if each.position >= first.position and each.name not in between:
                     between[each.name] = each

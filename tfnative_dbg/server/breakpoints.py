@@ -90,6 +90,10 @@ def at_pattern(process: ProcessRecording, condition: StopCondition, pattern: str
 
 def renewed(process: ProcessRecording, condition: StopCondition, kernel: int) -> StopCondition:
     """The condition to go on with, after a stop at `kernel` that was not the one asked for."""
-    if condition.pattern and kernel >= condition.new_from[0]:
+    node = process.nodes[kernel]
+    start = condition.new_from[node.eager]
+    same_graph = (number for number, each in process.nodes.items() if each.graph == node.graph)
+    is_new = 0 < start <= (kernel if node.eager else min(same_graph))
+    if condition.pattern and is_new:
         return at_pattern(process, condition, condition.pattern)
     return condition

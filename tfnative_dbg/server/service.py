@@ -113,10 +113,13 @@ class Service:
                 for k, v in new.items()
                 if k not in ours
             }
-            if "ended" in theirs and not ours.get("ended", {}).get("status"):
-                status = dict(theirs["ended"]).get("status")
-                is_known = type(status) is int and -65 < status < 256
-                new["ended"] = {"status": status} if is_known else ours.get("ended", {})
+            status = dict(theirs.get("ended", {})).get("status")
+            if (
+                type(status) is int
+                and -65 < status < 256
+                and not ours.get("ended", {}).get("status")
+            ):
+                new["ended"] = {"status": status}
             if ours | new != ours:
                 metadata.write(folder / metadata.RECORDING, ours | new)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfnative_dbg.errors import Error
+from tfnative_dbg.recording.graphs import SourceOp
 from tfnative_dbg.recording.layout import Records
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.placements import is_plumbing
@@ -28,44 +29,60 @@ class Unconfirmed(Error):
         super().__init__(f"{doubt}\nIf nothing stops it, the job runs to its end.")
 
 
-def _check_will_come(job: Job, wanted: KernelFilter, what: str) -> None:
-    kernels, unrun = breakpoints.known(job.part, wanted)
-    in_graph = any(not job.part.nodes[each].eager for each in kernels)
-    if unrun or in_graph:
+def _may_yet_run(job: Job, ops: list[SourceOp]) -> bool:
+    """An op that a whole call of its graph has passed over was probably optimised away."""
+    part, stop = job.part, job.stop
+    now = part.nodes[int(stop._key["node"][0])].graph if stop and stop.step == 1 else None
+    earlier = [node for node in part.nodes.values() if not node.eager and node.graph != now]
+    return bool({op.graph for op in ops} - {part.graphs.source_op(node).graph for node in earlier})
+
+
+def _check_will_come(job: Job, asked: Any, wanted: KernelFilter, what: str) -> None:
+    """Without `careful`, which the first release lacked, only a misspelling is refused."""
+    if asked.get("sure"):
         return
-    if not kernels:
+    kernels, unrun = breakpoints.known(job.part, wanted)
+    if not (kernels or unrun):
         import tensorflow as tf
 
-        names = {*dir(tf.raw_ops), *(entry.name for entry in job.nodes.entries)}
-        close = [] if what in names else difflib.get_close_matches(what, names, 1)
-        hint = "".join(f"; did you mean {name}?" for name in close)
-        raise Unconfirmed(f"no op, node or line that is known so far matches {what}{hint}")
+        is_op = what in (ops := dir(tf.raw_ops))
+        if asked.get("careful") or (asked["action"] == "to" and "pattern" in asked and not is_op):
+            names = {*ops, *(entry.name for entry in job.nodes.entries)}
+            close = [] if is_op else difflib.get_close_matches(what, names, 1)
+            hint = "".join(f"; did you mean {name}?" for name in close)
+            raise Unconfirmed(f"no op, node or line that is known so far matches {what}{hint}")
+    if not asked.get("careful") or any(not job.part.nodes[each].eager for each in kernels):
+        return
+    if unrun and _may_yet_run(job, unrun):
+        return
+    if not kernels:
+        raise Unconfirmed(f"{what} did not run when its function did, and may be optimised away")
     # Only run.step() shows that eager code is in a loop.
     step = job.stop.step if job.stop else None
     if not (step and step - 1 <= job.history.of(kernels)["step"].max(initial=0) > 0):
         raise Unconfirmed(f"{what} has run as eager code, and may not run again")
 
 
-def _at_pattern(job: Job, condition: StopCondition, pattern: str, is_sure: bool) -> StopCondition:
-    if not is_sure:
-        _check_will_come(job, breakpoints.named(job.part, pattern), pattern)
+def _at_pattern(job: Job, asked: Any, condition: StopCondition) -> StopCondition:
+    pattern = asked["pattern"]
+    _check_will_come(job, asked, breakpoints.named(job.part, pattern), pattern)
     return breakpoints.at_pattern(job.part, condition, pattern)
 
 
-def _at_nodes(job: Job, numbers: list[int], is_sure: bool) -> tuple[StopCondition, str]:
+def _at_nodes(job: Job, asked: Any) -> tuple[StopCondition, str]:
+    numbers = asked["nodes"]
     entries = [each for n in numbers for each in (job.nodes.entries[n], job.nodes.resolved(n))]
     keys = {(entry.graph, entry.name) for entry in entries}
     eager = {(entry.op, str(entry.python)) for entry in entries if entry.graph == EAGER}
 
-    def is_entry(node: Node, source_op: Any) -> bool:
+    def is_entry(node: Node, source_op: SourceOp) -> bool:
         if node.eager:
             return (source_op.op, str(source_op.python)) in eager
         return (node.graph, node.name) in keys or (source_op.graph, source_op.name) in keys
 
     wanted = breakpoints.in_any_op(job.part, is_entry)
     aim = entries[0].name if len(numbers) == 1 else "a watched node"
-    if not is_sure:
-        _check_will_come(job, wanted, aim)
+    _check_will_come(job, asked, wanted, aim)
     return breakpoints.at_kernels(job.part, StopCondition(True), wanted), f"to {aim}"
 
 
@@ -101,23 +118,26 @@ def _steps(job: Job, count: int) -> StopCondition:
 
 def stop_condition_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
     """Also returns the condition in words, for the page to show."""
-    action, is_sure = asked["action"], bool(asked.get("sure"))
+    action = asked["action"]
     job.refresh()
     if action in ("resume", "step"):
         return _step(job) if action == "step" else StopCondition(), "to the next kernel"
     if action == "until":
         condition, aim = stop_conditions.parse(str(asked["condition"])), asked["condition"]
         if pattern := asked.get("pattern"):
-            condition, aim = _at_pattern(job, condition, pattern, is_sure), f"{aim} in {pattern}"
+            condition, aim = _at_pattern(job, asked, condition), f"{aim} in {pattern}"
         return condition, f"until {aim}"
     if action == "steps":
         text = str(asked["count"])
         count = stop_conditions.over_steps(int(text) if text.isdecimal() else text).steps
         has_steps = job.part.functions or (job.stop and job.stop.step)
-        if not (is_sure or has_steps or any(map(_BEGINS_STEPS.search, job.part.sources.values()))):
+        if not (
+            asked.get("sure")
+            or has_steps
+            or any(map(_BEGINS_STEPS.search, job.part.sources.values()))
+        ):
             raise Unconfirmed("no step has begun: a call of a tf.function, or run.step(), would")
         return _steps(job, count), f"over {counted(count, 'step')}"
     if "pattern" not in asked:
-        return _at_nodes(job, asked["nodes"], is_sure)
-    pattern = asked["pattern"]
-    return _at_pattern(job, StopCondition(True), pattern, is_sure), f"to {pattern}"
+        return _at_nodes(job, asked)
+    return _at_pattern(job, asked, StopCondition(True)), f"to {asked['pattern']}"

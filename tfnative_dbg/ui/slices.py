@@ -50,8 +50,6 @@ def _placed(shape: tuple[int, ...], indices: tuple[Index, ...]) -> Slice:
 def _sliced(array: NDArray[Any], text: str) -> tuple[NDArray[Any], Slice]:
     if len(text) > _LONGEST_TEXT:
         raise Error(f"a slice has at most {_LONGEST_TEXT} characters")
-    if not text.strip() and array.ndim > 2 and array.size:
-        text = f"[{'0, ' * (array.ndim - 2)}:, :]"
     try:
         indices = parse_slice(text)
         # With an ellipsis, one element stays an array.
@@ -120,8 +118,9 @@ def view(
     if bad_from is not None and (bad := _next_bad(array, bad_from)) is not None:
         around = [*map(int, np.unravel_index(bad, array.shape))]
         found = {"bad": around, "next_bad": _next_bad(array, bad + 1)}
-    if not text.strip() and len(around) == array.ndim > 2:
-        text = _plane_through(array.shape, around)
+    if not text.strip() and array.size and array.squeeze().ndim > 2:
+        first = f"[{'0, ' * (array.ndim - 2)}:, :]"
+        text = _plane_through(array.shape, around) if len(around) == array.ndim else first
     part, about = _sliced(array, text)
     about |= found
     if not part.size:

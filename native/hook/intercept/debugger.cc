@@ -49,6 +49,8 @@ std::map<std::string, uint64_t> Layout() {
       {"value.tensor", offsetof(tf::TensorValue, tensor)},
       {"kernel.name", offsetof(tf::OpKernel, name_view_)},
       {"kernel.op", offsetof(tf::OpKernel, type_string_view_)},
+      {"properties.inputs", offsetof(tf::NodeProperties, input_types)},
+      {"properties.outputs", offsetof(tf::NodeProperties, output_types)},
       {"status.inlined_bit", bare.rep_ & 1},
       {"compute.start", symbol ? symbol->st_value : 0},
       {"compute.size", symbol ? symbol->st_size : 0},

@@ -178,6 +178,14 @@ class Decoder:
             return int(saved) if is_frame and not value <= saved < value + size else None
         return None
 
+    def _is_whole(self, op: Op) -> bool:
+        """The stack has stray pointers to a kernel and to its Params, which can look like one."""
+        properties = self._field(op.kernel, "kernel.properties")
+        for side, tensors in (("inputs", op.inputs), ("outputs", op.outputs)):
+            if self._inlined(properties + self.layout[f"properties.{side}"])[1] != len(tensors):
+                return False
+        return all(self.tensor(output) for output in op.outputs if output)
+
     def op_on_stack(self, pointer: int, base: int | None) -> Op | None:
         """Finds the running kernel without symbols. `base` is where `device_library` starts.
 
@@ -193,8 +201,7 @@ class Decoder:
             elif value % 8 == 0 and _PAGE < value < 1 << 47:
                 with contextlib.suppress(Unreadable):
                     op = self.op(address - self.layout["context.params"])
-                    # Another pointer to the same Params is not followed by valid outputs.
-                    if all(self.tensor(output) for output in op.outputs if output):
+                    if self._is_whole(op):
                         return op
         return None
 
