@@ -52,3 +52,11 @@ def pytest_pyfunc_call(pyfuncitem):
 def pytest_sessionfinish(session):
     if not hasattr(session.config, "workerinput"):
         stop_cached_bazel(sys.executable)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browser import chromium
+
+    with chromium() as launched:
+        yield launched

@@ -7,7 +7,7 @@ import signal
 import sys
 
 import pytest
-from browser import ask, chromium, framed_by_another_origin, opened, served
+from browser import ask, framed_by_another_origin, opened, served
 from commands import (
     BIN,
     DATA,
@@ -24,12 +24,6 @@ from playwright.sync_api import expect
 
 DIGITS = ROOT / "examples/digits.py"
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -5,30 +5,32 @@ import sys
 
 import libraries
 import pytest
-from browser import ask, chromium, opened, served
+from browser import ask, opened, served
 from commands import DATA, script, started, tfndbg
 from playwright.sync_api import expect
 
 
 @pytest.fixture(scope="module")
-def board(tmp_path_factory):
-    with (
-        served(folder := tmp_path_factory.mktemp("findings")) as (address, _),
-        chromium() as browser,
-    ):
-        yield folder, browser, address
+def runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("findings")
+
+
+@pytest.fixture(scope="module")
+def board(runs):
+    with served(runs) as (address, _):
+        yield address
 
 
 @pytest.fixture
-def tab(board):
-    with opened(*board[1:]) as tab:
+def tab(browser, board):
+    with opened(browser, board) as tab:
         yield tab
 
 
 @pytest.fixture
-def record(board, tab):
+def record(runs, tab):
     def run(path, *flags, status=0):
-        tfndbg("run", *flags, "--out", board[0] / path.stem, path, status=status)
+        tfndbg("run", *flags, "--out", runs / path.stem, path, status=status)
         tab.choose(f"/{path.stem}/")
 
     return run
@@ -93,6 +95,6 @@ def test_a_silent_stock_client_is_called_neither_running_nor_ended(board, tab, t
         input()
     """
     expect(tab(".chooser, .waiting").first).to_be_visible()
-    with started(sys.executable, script(tmp_path, text), ask(board[2], "jobs")["address"]):
+    with started(sys.executable, script(tmp_path, text), ask(board, "jobs")["address"]):
         expect(tab(".status")).to_have_text("Silent: between runs, or ended")
         expect(tab(".chooser option").first).to_contain_text("a session, silent")

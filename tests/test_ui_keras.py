@@ -6,19 +6,13 @@ import signal
 import sys
 
 import pytest
-from browser import ask, chromium, opened, served
+from browser import ask, opened, served
 from commands import BIN, DATA, line_of, script, started, tfndbg
 from playwright.sync_api import expect
 
 FIT = DATA / "keras_fit.py"
 SMALL = 1024, 700
 FUSED = "MatMul + BiasAdd + Relu"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -240,6 +234,44 @@ def test_orders_by_name_bind_late_and_ask_first(browser, board, tmp_path):
         expect(status).to_have_text("Ended with ValueError")
         tab.show("Findings")
         expect(tab(".findings")).to_contain_text("no such checkpoint")
+
+
+def test_a_function_that_is_traced_again_after_its_first_call(browser, board, tmp_path):
+    text = """
+        import keras, tensorflow as tf
+        layer, optimizer = keras.layers.Dense(2, name="only"), keras.optimizers.Adam()
+
+        @tf.function
+        def train(x):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.exp(layer(x)), name="loss")
+            optimizer.apply(tape.gradient(loss, layer.weights), layer.weights)
+            return loss
+
+        for rows in (4, 4, 4, 3, 4, 4):
+            train(tf.ones([rows, 3]))
+    """
+    stream = ["--stream", ask(board, "jobs")["address"], "--out", tmp_path / "out"]
+    with opened(browser, board) as tab:
+        expect(tab(".chooser")).to_be_visible()
+        with started(BIN / "tfndbg", "run", *stream, script(tmp_path, text)):
+            expect(tab(".status")).to_contain_text("Paused after")
+            tab.enter("Node to continue to", "loss")
+            tab.button("Run on anyway").click()
+            expect(tab(".status")).to_have_text("Paused after Sum, step 1")
+            tab("[role=tree]").press("w")
+            for step in (2, 3, 4, 5):
+                tab.button("Continue to here").click()
+                expect(tab(".status")).to_have_text(f"Paused after Sum, step {step}")
+                expect(tab(".call")).to_have_text(f"step {step}")
+            tab.show("Watched")
+            expect(tab(".tabs .plot")).to_have_attribute("aria-label", re.compile("s of 5 points"))
+            tab.find("variables only/kernel")
+            tab.button("History").click()
+            expect(tab(".summary")).to_contain_text("5 calls")
+            expect(tab(".call")).to_have_text("step 5")
+            tab.click_plot(0.75)
+            expect(tab("aside p.whose").first).to_contain_text("in train (trace 2)")
 
 
 def test_two_live_jobs_and_how_they_end(browser, tmp_path):

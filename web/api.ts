@@ -71,6 +71,7 @@ export interface Call {
   inputs: Tensor[];
   outputs: Tensor[];
   sources: [node: number, slot: number][];
+  node: Maybe;
   chosen: {
     at: CallRef;
     name: string;

@@ -46,7 +46,7 @@ function layout(shown: Node[], path: Finding["path"]) {
 
 export function Graph() {
   const { nodes, state, selected: chosen, finding, view, call, look } = useSession();
-  const selected = chosen && nodes[chosen.home];
+  const selected = chosen && (nodes[call.data?.node ?? -1] ?? nodes[chosen.home]);
   const [ids, setIds] = useState<number[]>([]);
   const box = useRef<HTMLElement>(null);
   const path = useMemo(

@@ -5,9 +5,11 @@ import { Copy } from "./copy";
 import { Detail } from "./detail";
 import { Facts, FindingCard } from "./findings";
 import { lastPart, range, typed } from "./format";
-import type { Node } from "./nodes";
+import { type Node, traceOf, twinsOf } from "./nodes";
 import { Pill } from "./pill";
 import { useSession } from "./session";
+
+const MOST_TWINS = 4;
 
 function Kernel({ kernel }: { kernel: NonNullable<Call["kernel"]> }) {
   const { ran_as: op, device, file } = kernel;
@@ -129,8 +131,9 @@ function whyEmpty({ status }: Node, { level, chosen }: Call): string {
 }
 
 function Heading({ node }: { node: Node }) {
-  const { nodes, canStep, change, order } = useSession();
+  const { nodes, call, canStep, change, look, order } = useSession();
   const { fused, variable } = nodes[node.home];
+  const twins = twinsOf(nodes, node).slice(-MOST_TWINS);
   const { file, line } = node.madeAt ?? node;
   return (
     <>
@@ -150,7 +153,7 @@ function Heading({ node }: { node: Node }) {
       </div>
       <p class="whose">
         {node.function !== "eager" && node.name}{" "}
-        <span class="faint">in {nodes[node.home].function}</span>{" "}
+        <span class="faint">in {(nodes[call.data?.node ?? -1] ?? nodes[node.home]).function}</span>{" "}
         {file && (
           <button
             type="button"
@@ -162,6 +165,21 @@ function Heading({ node }: { node: Node }) {
           </button>
         )}
       </p>
+      {twins.length > 0 && (
+        <p class="whose bar">
+          Also in
+          {twins.map((twin) => (
+            <button
+              key={twin.id}
+              type="button"
+              class="link"
+              onClick={() => look({ node: twin.id })}
+            >
+              {/\(trace/.test(twin.function) ? traceOf(twin) : "trace 1"}
+            </button>
+          ))}
+        </p>
+      )}
       {variable && node.home === node.id && <p class="whose">Its variable is {variable}.</p>}
       {fused && (
         <p class="whose faint">

@@ -5,7 +5,7 @@ import { Controls, Status } from "./controls";
 import { Banner } from "./findings";
 import { Graph } from "./graph";
 import { Inspector } from "./inspector";
-import { type Listing, type Node, nodesOf, opNamed } from "./nodes";
+import { type Listing, type Node, nodesOf, opNamed, twinKey, twinsOf } from "./nodes";
 import { useOrders } from "./orders";
 import { IS_FRAMED } from "./outer";
 import { type Look, type Session, SessionContext, useJobData } from "./session";
@@ -39,6 +39,13 @@ export function JobView({ job, open }: { job: string; open(job: string): void })
   const findings = found.data ?? NO_FINDINGS;
 
   const [view, change] = useView(job);
+  const watched = useMemo(
+    () =>
+      (view.watched.length ? nodes : [])
+        .filter((node) => view.watched.includes(twinKey(node)))
+        .map(({ id }) => id),
+    [nodes, view.watched],
+  );
   const [selected, finding] = [byKey.get(view.node ?? ""), findings.at(view.finding ?? Infinity)];
   const isAtFinding = Boolean(
     finding && (selected?.home ?? null) === finding.node && isSameCall(view.at, finding.at),
@@ -79,7 +86,10 @@ export function JobView({ job, open }: { job: string; open(job: string): void })
     // A user who advances by steps is following one tensor.
     const stays = lastOrder.current.action === "steps" || selected?.home === stop.id;
     const named = opNamed(nodes, stop.id, lastOrder.current.pattern);
-    look({ ...((!stays || named !== stop.id) && { node: named }), at: null, finding: null });
+    const twin =
+      selected && twinsOf(nodes, selected).find((each) => each.function === stop.function);
+    const node = stays && named === stop.id ? (twin ?? selected)?.id : named;
+    look({ node: node ?? named, at: null, finding: null });
   }, [state?.moment, stop?.id, stop?.status, Boolean(listing)]);
   const isReady = findings[0]?.severity === "error" && (findings[0].node ?? -1) < nodes.length;
   useLayoutEffect(() => {
@@ -104,12 +114,12 @@ export function JobView({ job, open }: { job: string; open(job: string): void })
     isConnected: !error,
     isJudged: Boolean(found.data),
     canStep: state.can_step && state.state !== "ended" && !IS_FRAMED && !error,
-    watched: view.watched.flatMap((key) => byKey.get(key)?.id ?? []),
+    watched,
     openElsewhere: ({ elsewhere }) => open(job.replace(/[^/]*$/, () => elsewhere ?? "")),
     toggleWatch: (id) => {
-      const others = view.watched.filter((key) => key !== nodes[id].key);
+      const others = view.watched.filter((key) => key !== twinKey(nodes[id]));
       change({
-        watched: others.length < view.watched.length ? others : [...others, nodes[id].key],
+        watched: others.length < view.watched.length ? others : [...others, twinKey(nodes[id])],
       });
     },
   };
@@ -122,13 +132,12 @@ export function JobView({ job, open }: { job: string; open(job: string): void })
         {state.can_step && IS_FRAMED && <span>To step, open TensorBoard in a tab of its own.</span>}
         <Status />
       </header>
-      {problem ? (
-        <p class="error" role="alert">
-          {problem}
-        </p>
-      ) : (
-        session.canStep && question
-      )}
+      {(session.canStep && question) ||
+        (problem && (
+          <p class="error" role="alert">
+            {problem}
+          </p>
+        ))}
       <Banner />
       <div class="panes">
         <Tree />

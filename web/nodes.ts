@@ -53,6 +53,15 @@ export function nodesOf(listing: Listing): Node[] {
 /** "evaluate" or "trace 2", for a node whose function has the name of another. */
 export const traceOf = (node: Node) => /\((.*)\)$/.exec(node.function)?.[1];
 
+/** The same op of the same line has this in every trace of its function. */
+export const twinKey = (node: Node) =>
+  [node.function.replace(/ \(trace \d+\)$/, ""), node.name, node.op, node.line].join(" ");
+
+export const twinsOf = (nodes: Node[], node: Node) =>
+  nodes.filter(
+    (each) => each !== node && each.name === node.name && twinKey(each) === twinKey(node),
+  );
+
 export const opsOf = (node: Node) => node.fused?.join(" + ") ?? (node.op || "input");
 
 /** Of the ops of a kernel, the one that has this op or name. */

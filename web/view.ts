@@ -12,6 +12,7 @@ export interface View {
   pane: string;
   /** By the name of their field. */
   filters: Record<string, string>;
+  /** By twinKey, so that a watch outlasts a retrace. */
   watched: string[];
 }
 

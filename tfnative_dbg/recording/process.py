@@ -13,6 +13,7 @@ from tfnative_dbg.recording import layout, metadata
 from tfnative_dbg.recording.files import JOURNAL, RING, JournalFile, RingFile
 from tfnative_dbg.recording.graphs import Graphs
 from tfnative_dbg.recording.layout import Records, Type
+from tfnative_dbg.recording.names import function_name
 from tfnative_dbg.recording.node import Node
 
 
@@ -106,6 +107,10 @@ class ProcessRecording:
             with contextlib.suppress(ValueError):
                 found.append(json.loads(text))
         return found
+
+    def function_of(self, graph: str) -> str:
+        """The name that its steps are counted for, which all traces of a function share."""
+        return str(dict(self.details("step_name")).get(graph) or function_name(graph))
 
     @property
     def sources(self) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import fnmatch
-from collections.abc import Iterable
 
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording.graphs import SourceOp, matches
@@ -62,30 +61,33 @@ def at_kernels(
     process: ProcessRecording,
     condition: StopCondition,
     wanted: KernelFilter,
-    patterns: Iterable[str] = (),
+    pattern: str | None = None,
 ) -> StopCondition:
     """Restricts a condition to the kernels that `wanted` accepts.
 
     The job can match only ids, names and ops, so it may stop at other kernels too. The server then
-    checks each stop with `wanted`.
+    checks each stop with `wanted`. A match may turn up later, in a new graph, and one for a line
+    also in a new eager op.
     """
     kernels, ops = known(process, wanted)
     types = [each.op for each in ops]
     if len(kernels) >= MOST_NODES:
         kernels, types = [], [*types, *(process.nodes[number].op for number in kernels)]
-    listed = [*dict.fromkeys([*patterns, *types])] or [NO_NAME]
+    listed = [*dict.fromkeys([pattern, *types] if pattern else types)] or [NO_NAME]
     fits = len("\0".join(listed).encode(errors="replace")) < PATTERN_BYTES - 2
+    unknown = max(process.nodes, default=0) + 1
     return dataclasses.replace(
-        condition, patterns=listed if fits else ["*"], nodes=kernels, wanted=wanted
+        condition,
+        patterns=listed if fits else ["*"],
+        nodes=kernels,
+        new_from=(unknown, unknown if ":" in (pattern or "") else 0),
+        wanted=wanted,
+        pattern=pattern,
     )
 
 
 def at_pattern(process: ProcessRecording, condition: StopCondition, pattern: str) -> StopCondition:
-    """A name or a line may turn up later, in a new graph. A line also in a new eager op."""
-    unknown = max(process.nodes, default=0) + 1
-    new_from = unknown, unknown if ":" in pattern else 0
-    condition = dataclasses.replace(condition, pattern=pattern, new_from=new_from)
-    return at_kernels(process, condition, named(process, pattern), [pattern])
+    return at_kernels(process, condition, named(process, pattern), pattern)
 
 
 def renewed(process: ProcessRecording, condition: StopCondition, kernel: int) -> StopCondition:
@@ -94,6 +96,6 @@ def renewed(process: ProcessRecording, condition: StopCondition, kernel: int) ->
     start = condition.new_from[node.eager]
     same_graph = (number for number, each in process.nodes.items() if each.graph == node.graph)
     is_new = 0 < start <= (kernel if node.eager else min(same_graph))
-    if condition.pattern and is_new:
-        return at_pattern(process, condition, condition.pattern)
+    if condition.wanted and is_new:
+        return at_kernels(process, condition, condition.wanted, condition.pattern)
     return condition

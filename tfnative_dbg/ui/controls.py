@@ -4,13 +4,13 @@ import difflib
 import re
 from typing import Any
 
-import numpy as np
-
 from tfnative_dbg.errors import Error
 from tfnative_dbg.recording.graphs import SourceOp
 from tfnative_dbg.recording.layout import Records
+from tfnative_dbg.recording.names import dtype_name
 from tfnative_dbg.recording.node import Node
 from tfnative_dbg.recording.placements import is_plumbing
+from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.report.text import counted
 from tfnative_dbg.server import breakpoints
 from tfnative_dbg.stream import stop_conditions
@@ -29,9 +29,16 @@ class Unconfirmed(Error):
         super().__init__(f"{doubt}\nIf nothing stops it, the job runs to its end.")
 
 
+def _recording(job: Job) -> ProcessRecording:
+    """The server's copy, with which it tests each stop. The tab's own may be behind."""
+    assert job.worker
+    with job.worker._reading:
+        return job.worker._recording()
+
+
 def _may_yet_run(job: Job, ops: list[SourceOp]) -> bool:
     """An op that a whole call of its graph has passed over was probably optimised away."""
-    part, stop = job.part, job.stop
+    part, stop = _recording(job), job.stop
     now = part.nodes[int(stop._key["node"][0])].graph if stop and stop.step == 1 else None
     earlier = [node for node in part.nodes.values() if not node.eager and node.graph != now]
     return bool({op.graph for op in ops} - {part.graphs.source_op(node).graph for node in earlier})
@@ -41,7 +48,7 @@ def _check_will_come(job: Job, asked: Any, wanted: KernelFilter, what: str) -> N
     """Without `careful`, which the first release lacked, only a misspelling is refused."""
     if asked.get("sure"):
         return
-    kernels, unrun = breakpoints.known(job.part, wanted)
+    kernels, unrun = breakpoints.known(_recording(job), wanted)
     if not (kernels or unrun):
         import tensorflow as tf
 
@@ -51,7 +58,8 @@ def _check_will_come(job: Job, asked: Any, wanted: KernelFilter, what: str) -> N
             close = [] if is_op else difflib.get_close_matches(what, names, 1)
             hint = "".join(f"; did you mean {name}?" for name in close)
             raise Unconfirmed(f"no op, node or line that is known so far matches {what}{hint}")
-    if not asked.get("careful") or any(not job.part.nodes[each].eager for each in kernels):
+    nodes = _recording(job).nodes
+    if not asked.get("careful") or any(not nodes[each].eager for each in kernels):
         return
     if unrun and _may_yet_run(job, unrun):
         return
@@ -64,60 +72,75 @@ def _check_will_come(job: Job, asked: Any, wanted: KernelFilter, what: str) -> N
 
 
 def _at_pattern(job: Job, asked: Any, condition: StopCondition) -> StopCondition:
-    pattern = asked["pattern"]
-    _check_will_come(job, asked, breakpoints.named(job.part, pattern), pattern)
-    return breakpoints.at_pattern(job.part, condition, pattern)
+    pattern, part = asked["pattern"], _recording(job)
+    _check_will_come(job, asked, breakpoints.named(part, pattern), pattern)
+    return breakpoints.at_pattern(part, condition, pattern)
 
 
 def _at_nodes(job: Job, asked: Any) -> tuple[StopCondition, str]:
-    numbers = asked["nodes"]
+    """In any trace of their functions, since the one that is shown may never run again."""
+    numbers, part = asked["nodes"], _recording(job)
     entries = [each for n in numbers for each in (job.nodes.entries[n], job.nodes.resolved(n))]
-    keys = {(entry.graph, entry.name) for entry in entries}
+    keys = {(part.function_of(entry.graph), entry.name, str(entry.python)) for entry in entries}
     eager = {(entry.op, str(entry.python)) for entry in entries if entry.graph == EAGER}
 
     def is_entry(node: Node, source_op: SourceOp) -> bool:
+        line = str(source_op.python)
         if node.eager:
-            return (source_op.op, str(source_op.python)) in eager
-        return (node.graph, node.name) in keys or (source_op.graph, source_op.name) in keys
+            return (source_op.op, line) in eager
+        names = (node.graph, node.name), (source_op.graph, source_op.name)
+        return any((part.function_of(graph), name, line) in keys for graph, name in names)
 
-    wanted = breakpoints.in_any_op(job.part, is_entry)
+    wanted = breakpoints.in_any_op(part, is_entry)
     aim = entries[0].name if len(numbers) == 1 else "a watched node"
     _check_will_come(job, asked, wanted, aim)
-    return breakpoints.at_kernels(job.part, StopCondition(True), wanted), f"to {aim}"
+    return breakpoints.at_kernels(part, StopCondition(True), wanted), f"to {aim}"
 
 
-def _step(job: Job) -> StopCondition:
-    """Passes over the kernels that have no numbers to show, such as those of handles."""
+def _has_values(job: Job, key: Records, tensors: Records) -> bool:
+    """False for the kernels that only move arguments, or make handles and data sets."""
+    node = _recording(job).nodes[int(key["node"][0])]
+    dtypes = set(map(dtype_name, tensors["dtype"].tolist()))
+    return bool(dtypes - {"resource", "variant"}) and not is_plumbing(node)
+
+
+def _step(job: Job, steps: int = 0) -> StopCondition:
+    """To the next kernel that has something to show, after that many steps of any function."""
 
     def review(key: Records, tensors: Records) -> StopCondition | None:
-        assert job.worker
-        with job.worker._reading:
-            node = job.worker._recording().nodes[int(key["node"][0])]
-        return None if np.any(tensors["unread"] == 0) and not is_plumbing(node) else condition
+        return None if _has_values(job, key, tensors) else StopCondition(True, review=review)
 
-    condition = StopCondition(True, review=review)
-    return condition
+    return StopCondition(True, steps=steps, review=review)
 
 
 def _steps(job: Job, count: int) -> StopCondition:
     """Counts the steps of the function that the job is in. The job itself counts those of all."""
-    here, step = job.stop._key[0] if job.stop else None, _step(job)
+    if not (job.stop and job.stop.step):
+        return _step(job, count)
+    function, target = job.stop._key["function"][0], job.stop.step + count
+    has_repeated = job.stop.step > 1
 
     def review(key: Records, tensors: Records) -> StopCondition | None:
-        if here is not None and here["step"]:
-            is_same = key["function"][0] == here["function"]
-            if (left := int(here["step"] + count - key["step"][0]) if is_same else 1) > 0:
-                # Other threads, such as those of tf.data, have kernels outside any step.
-                is_outside = not key["step"][0]
-                return StopCondition(True, steps=0 if is_outside else left, review=review)
-        assert step.review
-        return step.review(key, tensors) and StopCondition(True, review=review)
+        nonlocal has_repeated
+        step = int(key["step"][0])
+        if not step:
+            # It is outside any step, as on a thread of tf.data.
+            left = 0
+        elif key["function"][0] == function:
+            has_repeated, left = True, max(target - step, 0)
+        elif has_repeated:
+            left = 1
+        else:
+            # The function may be one that runs only once, such as an initialiser.
+            return _step(job, count - 1)
+        is_there = step and not left and _has_values(job, key, tensors)
+        return None if is_there else StopCondition(True, steps=left, review=review)
 
-    return StopCondition(True, steps=count, review=review)
+    return StopCondition(True, steps=count if has_repeated else 1, review=review)
 
 
 def stop_condition_for(job: Job, asked: Any) -> tuple[StopCondition, str]:
-    """Also returns the condition in words, for the page to show."""
+    """Also returns the condition in words. Hold the job's lock, and its worker's `_reading`."""
     action = asked["action"]
     job.refresh()
     if action in ("resume", "step"):

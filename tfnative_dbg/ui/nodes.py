@@ -1,14 +1,13 @@
 """The nodes that the tab lists: kernels, the ops that feed them or are to run, and weights."""
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import PurePath
 
 from tfnative_dbg.findings.model import Evidence, PathHop
 from tfnative_dbg.recording.dataflow import graphs_as_run
 from tfnative_dbg.recording.graphs import Layer, SourceOp, producer
 from tfnative_dbg.recording.layers import first_reads, variable_label
-from tfnative_dbg.recording.names import function_name
 from tfnative_dbg.recording.node import Node, PythonLine
 from tfnative_dbg.recording.process import ProcessRecording
 from tfnative_dbg.report.user_terms import is_in_stock_layer
@@ -41,6 +40,8 @@ class Entry:
     variable: str = ""
     # For an update: the entry that reads the same variable, and so has its health.
     read: int | None = None
+    # For a read or an update: the kernels that read its variable, in all traces of its function.
+    all_reads: list[int] = dataclasses.field(default_factory=list)
 
     def describe(self, source_op: SourceOp) -> None:
         self.op, self.python, self.layer = source_op.op, source_op.python, source_op.layer
@@ -60,17 +61,15 @@ class Nodes:
         # For each graph: the name of its function, and which trace of that it is.
         self._traces = {EAGER: (EAGER, 1), VARIABLES: (VARIABLES, 1)}
         self._trace_counts = Counter([EAGER, VARIABLES])
-        self._step_names: dict[str, str] = {}
 
-    def _trace(self, graph: str) -> tuple[str, int]:
+    def _note_trace(self, part: ProcessRecording, graph: str) -> None:
         if graph not in self._traces:
-            name = self._step_names.get(graph) or function_name(graph) or "graph"
+            name = part.function_of(graph) or "graph"
             self._trace_counts[name] += 1
             self._traces[graph] = name, self._trace_counts[name]
-        return self._traces[graph]
 
     def _label(self, graph: str) -> str:
-        name, trace = self._trace(graph)
+        name, trace = self._traces[graph]
         return name if trace == 1 else f"{name} (trace {trace})"
 
     def _number(self, graph: str, name: str, source_op: SourceOp | None = None) -> int:
@@ -102,6 +101,7 @@ class Nodes:
             line = source_op.python
             place = f"{PurePath(line['file']).name}:{line['line']}/" if line else ""
             graph, name = EAGER, place + source_op.op
+        self._note_trace(part, graph)
         number = self.of_kernel[kernel] = self._number(graph, name)
         entry = self.entries[number]
         entry.describe(fused.get(name, source_op))
@@ -120,21 +120,26 @@ class Nodes:
                 part_of.status, part_of.runs_as = "ran", number
 
     def _add_variables(self, part: ProcessRecording) -> None:
-        """A variable goes by its read in the first graph that has one."""
-        named: set[str] = set()
+        """A variable goes by its read in the latest trace of the first function that has one."""
+        owners: dict[str, str] = {}
+        all_reads: dict[tuple[str, str], list[int]] = defaultdict(list)
         for kernels in graphs_as_run(part):
             reads, counts = {}, Counter[str]()
             for read in (k for k in first_reads(kernels) if k.numbers[0] in self.of_kernel):
                 reads[read.node.variable, read.handle] = number = self.of_kernel[read.numbers[0]]
+                function = self._traces[read.node.graph][0]
                 counts[name := variable_label(read.node)] += 1
-                if name not in named:
-                    name += f" ({counts[name]})" if counts[name] > 1 else ""
+                name += f" ({counts[name]})" if counts[name] > 1 else ""
+                all_reads[function, name] += read.numbers
+                self.entries[number].all_reads = all_reads[function, name]
+                if owners.setdefault(name, function) == function:
                     entry = self.entries[self._number(VARIABLES, name, read.traced)]
                     entry.op, entry.status, entry.runs_as = "Variable", "ran", number
-            named |= counts.keys()
             for write in (k for k in kernels if k.writes_variable):
-                if (own := self.of_kernel.get(write.numbers[0])) is not None:
-                    self.entries[own].read = reads.get((write.node.variable, write.handle))
+                known = reads.get((write.node.variable, write.handle))
+                if known is not None and write.numbers[0] in self.of_kernel:
+                    entry = self.entries[self.of_kernel[write.numbers[0]]]
+                    entry.read, entry.all_reads = known, self.entries[known].all_reads
 
     def _add_unrun(self, part: ProcessRecording) -> None:
         ops = {(each.graph, each.name): each for each in part.graphs.ops()}
@@ -148,10 +153,9 @@ class Nodes:
     def update(self, part: ProcessRecording) -> None:
         if self._graphs != part.graphs.descriptions:
             self._graphs = part.graphs.descriptions
-            self._step_names = dict(part.details("step_name"))
             # Traces are numbered in the order in which they were first called.
             for graph in part.graphs.names():
-                self._trace(graph)
+                self._note_trace(part, graph)
             if self._lists_unrun:
                 self._add_unrun(part)
                 self.version += 1
@@ -170,7 +174,7 @@ class Nodes:
         name, op, line = place["node"], place["op"], place["python"]
         ranked = [
             (
-                self._trace(entry.graph)[0] != function,
+                self._traces[entry.graph][0] != function,
                 entry.python != line,
                 entry.status != "ran",
                 n,

@@ -128,6 +128,8 @@ class ChosenCall(TypedDict):
 
 
 class Call(CallTensors):
+    # The entry whose kernel this is.
+    node: int | None
     chosen: ChosenCall | None
     level: str
     kernel: ShownKernel | None

@@ -132,7 +132,8 @@ def _node(job: Job, asked: Any) -> replies.Call:
     described: replies.CallTensors = {"inputs": [], "outputs": [], "step": None}
     entry, chosen = Entry("", ""), None
     if number is not None:
-        entry, at = job.nodes.resolved(number), calls.parse(asked.get("at"))
+        at = calls.parse(asked.get("at"))
+        entry = job.nodes.entries[number := tensors.kernel_entry(job, number, at)]
         described, chosen = tensors.of_node(job, number, _number(asked, "step"), at)
     sources = entry.inputs
     place = None if index is None else findings.located(job)[index]
@@ -144,6 +145,7 @@ def _node(job: Job, asked: Any) -> replies.Call:
         **described,
         "kernel": _kernel(job, entry) if entry.kernels else None,
         "sources": sources,
+        "node": number,
         "chosen": chosen,
         "level": metadata.read(job.path.parent).get("level", ""),
     }
@@ -197,7 +199,7 @@ def control(library: Library, asked: Any) -> dict[str, object]:
     job = library.job(asked["job"])
     if not job.worker or job.state == "ended":
         raise Error("only a live job can be stepped")
-    with job.lock:
+    with job.lock, job.worker._reading:
         wanted, aim = stop_condition_for(job, asked)
         job.aim = aim
     job.worker._give(wanted)

@@ -12,9 +12,7 @@ _MOST_POINTS = 2000
 def over_steps(job: Job, number: int, slot: int) -> Series:
     """Where there are too many calls to draw, a point stands for several."""
     entry = job.nodes.resolved(number)
-    records = job.history.of(
-        (entry if entry.read is None else job.nodes.entries[entry.read]).kernels
-    )
+    records = job.history.of(entry.all_reads or entry.kernels)
     records = records[(records["slot"] == slot) & (records["unread"] == 0)]
     if not (count := len(records)):
         return {"calls": 0}

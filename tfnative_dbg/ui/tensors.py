@@ -13,7 +13,7 @@ from tfnative_dbg.ui import calls, findings
 from tfnative_dbg.ui.calls import CallRef
 from tfnative_dbg.ui.findings import Located
 from tfnative_dbg.ui.job import Job
-from tfnative_dbg.ui.nodes import Entry
+from tfnative_dbg.ui.nodes import VARIABLES, Entry
 from tfnative_dbg.ui.replies import CallTensors, ChosenCall, ShownTensor
 
 _MOST_TENSORS = 64
@@ -48,7 +48,7 @@ def first_outputs(
     job: Job, numbers: list[int], step: int | None, iteration: int | None, at: CallRef | None
 ) -> dict[int, ShownTensor]:
     """For each entry that has a record: in the call that goes with `at`, or else in its last."""
-    entries = {number: _kernels(job, job.nodes.resolved(number)) for number in numbers}
+    entries = {n: _kernels(job, job.nodes.entries[kernel_entry(job, n, at)]) for n in numbers}
     records = job.history.of([kernel for kernels in entries.values() for kernel in kernels])
     if step is not None:
         records = records[records["step"] == step]
@@ -170,11 +170,22 @@ def _about(job: Job, records: Records, ref: CallRef, is_asked: bool) -> ChosenCa
     }
 
 
+def kernel_entry(job: Job, number: int, at: CallRef | None) -> int:
+    """The entry that has its kernel. For a variable, that depends on which trace the call is in."""
+    entry = job.nodes.entries[number]
+    if entry.graph == VARIABLES and len(
+        reads := job.history.of(job.nodes.resolved(number).all_reads)
+    ):
+        then = calls.going_with(job.part, reads, at) if at else reads
+        return job.nodes.of_kernel[int((then if len(then) else reads)["node"][-1])]
+    return number if entry.runs_as is None else entry.runs_as
+
+
 def of_node(
     job: Job, number: int, step: int | None, at: CallRef | None
 ) -> tuple[CallTensors, ChosenCall | None]:
     """With no call that goes with `at`, it is the last."""
-    entry = job.nodes.resolved(number)
+    entry = job.nodes.entries[number]
     records = job.history.of(_kernels(job, entry))
     if step is not None and not (job.stop and job.stop.step == step):
         in_step = records[records["step"] == step]

@@ -82,7 +82,7 @@ void Stepper::CountStep() {
 
 bool Stepper::IsNew(const Node& node) const {
   const uint32_t from = node.eager ? condition().new_eager_from : condition().new_graphs_from;
-  return from && node.first_of_graph >= from && node.listed;
+  return from && node.first_of_graph >= from && node.listed && !(node.eager && IsPlumbing(node));
 }
 
 bool Stepper::WantsKernel(const Call& call, const Node& node) const {
