@@ -21,6 +21,8 @@ from tfnative_dbg.recording.process import ProcessRecording
 _SHARE_OF_TRACES = 0.2
 # A shorter call cannot be told from its neighbours by the samples.
 _LONG_CALL_NS = 10**8
+# A call that has not ended has its start from a coarse clock, which lags by a tick or two.
+_CLOCK_LAG_NS = 2 * 10**7
 # These wait while other code runs, so what is allocated meanwhile is not their tensor.
 _WAITING = (
     *(Trait.PASSES, Trait.RUNS_PYTHON, Trait.IN_PIPELINE),
@@ -127,7 +129,8 @@ def _waited_for(part: ProcessRecording, noted: Holders, reader: Records, taken: 
     """The stage that took so much while `reader` waited. Such a one fills for the first element."""
     start, reads = int(reader["time_ns"][0]), _reads(part)["time_ns"]
     latest = reads[reads < start].max(initial=0)
-    stages = [each for each in noted.get("stages", []) if latest < each["since_ns"] <= start]
+    made_by = start + _CLOCK_LAG_NS
+    stages = [each for each in noted.get("stages", []) if latest < each["since_ns"] <= made_by]
     sized = [each for each in stages if each["element_bytes"]]
     able = [s for s in sized if (s["elements"] or math.inf) * (s["element_bytes"] or 0) > taken / 2]
     # A cache shares its elements with the stage that asks for so many.
