@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import signal
 import sys
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -47,6 +48,12 @@ def pytest_pyfunc_call(pyfuncitem):
         if skipped := process.submit(_outcome, pyfuncitem.obj, arguments).result():
             pytest.skip(skipped)
     return True
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest file goes first, so that no worker is left alone with it at the end."""
+    counts = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.name != "test_wheels.py", -counts[item.path]))
 
 
 def pytest_sessionfinish(session):
