@@ -180,8 +180,11 @@ def test_rounding_is_measured_and_the_next_command_looks_past_it(runs, variant):
 
 def test_mixed_precision_pairs_every_tensor_and_hides_no_bug(runs):
     half = Tolerance(0.1, 0.001)
-    [only_one] = [s for s in _compare(runs, "plain", "amp", half)["not_compared"] if "only" in s]
-    assert only_one.endswith("that only B has, from Cast")
+    spots = _compare(runs, "plain", "amp", half)["not_compared"]
+    unpaired = {op for s in spots if "only" in s for op in s.partition(", from ")[2].split(", ")}
+    # On a processor without 16-bit instructions, oneDNN fuses these only in the float32 run.
+    fused = {"Conv2D", "MatMul", "BiasAddGrad", "Conv2DBackpropFilterWithBias"}
+    assert unpaired - fused == {"Cast"}
     first = _compare(runs, "plain", "amp+bug", half)["first"]
     assert (first["op"], first["layer"]["name"]) == ("AddV2", "bn2")
 
