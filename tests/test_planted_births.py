@@ -178,12 +178,7 @@ def test_shortcuts_change_no_finding():
             with dbg.watch() as watch:
                 for _ in range(3):
                     run(values).numpy()
-            # A gradient's birth and the planted one can be in tensor lists at once. Which of them
-            # is seen to leave then depends on the order of the threads, as docs/nans.md says.
-            found = [
-                (e.op, e.node, e.cause, e.count, "gradient_tape/" in e.node or e.severity)
-                for e in watch.findings()
-            ]
+            found = [(e.op, e.node, e.cause, e.count, e.severity) for e in watch.findings()]
             answers.append(sorted(found))
             assert [each.op for each in errors(watch)[:1]] == [op] * bool(op), described
         assert answers[0] == answers[1], (described, *answers)

@@ -60,6 +60,10 @@ class Trait(enum.Enum):
         TensorListGather TensorListGetItem TensorListPopBack TensorListPushBack TensorListResize
         TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem TensorListSplit
         TensorListStack"""
+    # Of those, the ones that copy between a tensor and a list. The other list ops share a buffer.
+    COPIES_ELEMENTS = """
+        TensorListConcatV2 TensorListFromTensor TensorListGather TensorListScatterIntoExistingList
+        TensorListScatterV2 TensorListSplit TensorListStack"""
     # Its output's first axis may be as long as its input's, and yet hold other things.
     MIXES_ROWS = """
         *BackpropFilter* *Scatter* *Segment* *Shuffle* BatchToSpace* BiasAddGrad Dynamic* GatherNd

@@ -53,6 +53,13 @@ void Prune(std::vector<Flow>& flows) {
   flows = std::move(kept);
 }
 
+// A NaN that a kernel has dropped is not the cause of its infinities.
+void DropNans(std::vector<Flow>& flows) {
+  const auto has_nan = [](const Flow& flow) { return flow.nan; };
+  if (absl::c_all_of(flows, has_nan)) return;
+  flows.erase(std::remove_if(flows.begin(), flows.end(), has_nan), flows.end());
+}
+
 // For ops that Grappler has chained into one kernel: an input value that became a bad one.
 double Witness(const Call& call, const Node& node) {
   if (call.kernel->type_string() != "_UnaryOpsComposition") return NAN;
@@ -85,7 +92,7 @@ bool FlowTracker::Before(const Call& call, const Node& node, bool first_call) {
     std::lock_guard lock(mutex_);
     BadBuffer* known = buffers_.Find(input.buffer());
     if (known && (finite || input.is_open_variant())) {
-      // A variant can have changed in place, so its flows are taken from LastStored.
+      // A variant can have changed in place, so its flows are taken from its elements.
       StopAwaitingUse(call.request, *known, !finite);
       buffers_.Erase(input.buffer());
       known = nullptr;
@@ -129,8 +136,9 @@ FlowTracker::Inputs FlowTracker::DescribeInputs(const Call& call, const Node& no
     }
     const bool bad = IsBad(record.health);
     if (bad) {
+      auto elements = input.is_open_variant() ? std::optional(input.BadElements()) : std::nullopt;
       std::lock_guard lock(mutex_);
-      inputs.bad.push_back({input.buffer(), slot, record.health, input.is_open_variant(),
+      inputs.bad.push_back({input.buffer(), slot, record.health, std::move(elements),
                             UnseenDevice(call, node, input.buffer())});
     }
     if (shown || (bad && inputs.bad.size() <= kInputsKept))
@@ -159,16 +167,48 @@ void FlowTracker::Extend(const Call& call, const Hop& here, Flow& flow, bool nan
   if (nan) log_.Store(call.request, flow);
 }
 
+std::vector<Flow> FlowTracker::OfElements(const Call& call, const std::vector<BadElement>& elements,
+                                          bool nan) {
+  std::vector<Flow> flows;
+  bool all_known = true;
+  for (const auto& [id, health] : elements) {
+    const BadBuffer* known = buffers_.Match(id, health, call.origin.scope);
+    if (known) flows.insert(flows.end(), known->flows.begin(), known->flows.end());
+    all_known &= known != nullptr;
+  }
+  if (!all_known || flows.empty()) absl::c_copy(LastStored(false, nan), std::back_inserter(flows));
+  if (!nan) DropNans(flows);
+  Prune(flows);
+  return flows;
+}
+
+void FlowTracker::PutElements(const Call& call, const Node& node, int slot,
+                              const std::vector<Flow>& flows) {
+  // An eager op that takes out a known element would not be asked whether its result is used.
+  if (node.eager) return;
+  // Which elements are new is not known, so those that the list had keep their flows too.
+  const bool adds = node.traits.copies_elements && call.kernel->input_type(0) == tf::DT_VARIANT;
+  for (const auto& [id, health] : KernelTensor(call, node, Role::kOutput, slot).BadElements()) {
+    BadBuffer element = {health, call.origin.scope, flows};
+    if (const BadBuffer* old = adds ? buffers_.Match(id, health, call.origin.scope) : nullptr) {
+      absl::c_copy(old->flows, std::back_inserter(element.flows));
+      Prune(element.flows);
+    }
+    if (!HasNan(health)) DropNans(element.flows);
+    Put(id, std::move(element));
+  }
+}
+
 std::vector<Flow> FlowTracker::Inherit(const Call& call, const Hop& here, const Inputs& inputs) {
   std::vector<Flow> flows;
   for (const BadInput& input : inputs.bad) {
     const bool nan = HasNan(input.health);
     const BadBuffer* buffer = buffers_.Match(input.buffer, input.health, call.origin.scope);
-    const auto* known = buffer             ? &buffer->flows
-                        : input.is_variant ? &LastStored(false, nan)
-                                           : nullptr;
-    if (known && !known->empty()) {
-      flows.insert(flows.end(), known->begin(), known->end());
+    const std::vector<Flow> known = buffer           ? buffer->flows
+                                    : input.elements ? OfElements(call, *input.elements, nan)
+                                                     : std::vector<Flow>();
+    if (!known.empty()) {
+      flows.insert(flows.end(), known.begin(), known.end());
     } else if (flows.size() < kMostFlows) {
       flows.push_back(Start(call, here, Source::kInput, input.slot, nan, NAN, input.unseen_device));
       if (const tf::ResourceHandle* handle = InputResource(call, input.slot)) {
@@ -184,6 +224,8 @@ std::vector<Flow> FlowTracker::Inherit(const Call& call, const Hop& here, const 
 bool FlowTracker::IsPassedOn(const Call& call, const Node& node, const BadOutput& output) {
   const Kind kind = node.traits.kind;
   if (kind != Kind::kPasses && kind != Kind::kReads && kind != Kind::kArgument) return false;
+  // A copy may lie where an equal tensor once did.
+  if (node.traits.copies_elements) return false;
   std::lock_guard lock(mutex_);
   return buffers_.Match(output.buffer, output.record.health, call.origin.scope) ||
          (kind == Kind::kPasses && !node.traits.reads_variables);
@@ -224,17 +266,15 @@ bool FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
   });
   const bool from_pipeline = kind == Kind::kArgument ? !call.request.site : node.traits.in_pipeline;
   if (!flows.empty()) {
-    // A NaN that the kernel has dropped is not the cause of its infinities.
-    const auto has_nan = [](const Flow& flow) { return flow.nan; };
-    if (!nan && !absl::c_all_of(flows, has_nan)) {
-      flows.erase(std::remove_if(flows.begin(), flows.end(), has_nan), flows.end());
-    }
+    if (!nan) DropNans(flows);
     for (Flow& flow : flows) {
       flow.used |= Computes(kind);
       if (!flow.nan && !AnyNan(inputs.bad)) Extend(call, here, flow, nan);
     }
   } else if (CanOverwriteInputs(kind)) {
     flows = {Start(call, here, Source::kComputed, 0, nan, witness)};
+  } else if (node.traits.copies_elements) {
+    flows = OfElements(call, KernelTensor(call, node, Role::kInput, 0).BadElements(), nan);
   } else if (node.traits.unpacks || from_pipeline) {
     flows = LastStored(from_pipeline, nan);
   }
@@ -260,6 +300,8 @@ bool FlowTracker::Follow(const Call& call, const Node& node, const CallKey& key,
     }
     if (output.record.dtype == tf::DT_VARIANT) {
       LastStored(false, HasNan(buffer.health)) = flows;
+      // A variable or a ref would have to be locked, which must precede our mutex.
+      if (!leaves) PutElements(call, node, output.record.slot, flows);
     } else if (goes_to_python && !leaves) {
       AwaitUse(call.request, buffer);
     }
@@ -283,6 +325,7 @@ void FlowTracker::AfterInputsOnly(const Call& call, const Node& node, const Call
     last_cast_.emplace(inputs.records[0], flows[0]);
     return;
   }
+  if (node.traits.copies_elements) PutElements(call, node, 0, flows);
   if (!result || !call.request.site) {
     LastStored(result || node.traits.in_pipeline, AnyNan(inputs.bad)) = flows;
   }

@@ -94,7 +94,7 @@ class FlowTracker {
     BufferId buffer;
     int slot;
     Health health;
-    bool is_variant;
+    std::optional<std::vector<BadElement>> elements;  // of a variant
     std::string unseen_device;
   };
   struct Inputs {
@@ -110,6 +110,10 @@ class FlowTracker {
 
   // The rest need the mutex. `here` is the hop of the current call.
   std::vector<Flow> Inherit(const Call& call, const Hop& here, const Inputs& inputs);
+  // The flows in a list or a sparse matrix. `nan` is whether a NaN is to be explained.
+  std::vector<Flow> OfElements(const Call& call, const std::vector<BadElement>& elements, bool nan);
+  // Gives `flows` to the bad elements of this output, which the kernel has made.
+  void PutElements(const Call& call, const Node& node, int slot, const std::vector<Flow>& flows);
   Flow Start(const Call& call, const Hop& here, Source source, int slot, bool nan,
              double witness = NAN, const std::string& unseen_device = "");
   // The device that a bad value with no flow came from, or "" if it is the CPU.
@@ -129,8 +133,8 @@ class FlowTracker {
   const bool filtered_;
   std::mutex mutex_;
   BadBuffers buffers_;
-  // The last bad values that went into a pipeline, and into any other container. What comes out
-  // may be a copy, so it cannot be found by its address.
+  // The last bad values that went into a pipeline, and into any other container. They stand in
+  // for what comes out as a copy, and so cannot be found by its address.
   std::vector<Flow> last_stored_[2][2];
   // The last bad value that was cast to an integer, which no longer shows that it is bad.
   std::optional<std::pair<PinnedTensor, Flow>> last_cast_;

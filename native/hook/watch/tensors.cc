@@ -192,8 +192,9 @@ bool KernelTensor::CopyFromDevice() const {
   return has_contents_;
 }
 
-void KernelTensor::OpenVariant() {
-  if (!node_.traits.opens_variants || !node_.on_cpu || dtype() != tf::DT_VARIANT) return;
+std::vector<tf::Tensor> KernelTensor::Elements() const {
+  std::vector<tf::Tensor> elements;
+  if (!node_.on_cpu || dtype() != tf::DT_VARIANT) return elements;
   for (int64_t i = 0; tensor_->IsInitialized() && i < tensor_->NumElements(); ++i) {
     const tf::Variant& variant = static_cast<const tf::Variant*>(tensor_->data())[i];
     if (!IsKnownToEncode(variant)) continue;
@@ -201,9 +202,23 @@ void KernelTensor::OpenVariant() {
     variant.Encode(&encoded);
     for (const tf::Tensor& inner : encoded.tensors()) {
       const bool floats = ElementOf(inner.dtype()).value_or(Element::kBool) <= Element::kComplex128;
-      if (floats && inner.IsInitialized()) inner_.push_back(inner);
+      if (floats && inner.IsInitialized()) elements.push_back(inner);
     }
   }
+  return elements;
+}
+
+std::vector<BadElement> KernelTensor::BadElements() const {
+  std::vector<BadElement> bad;
+  for (const tf::Tensor& element : Elements()) {
+    const Health health = DescribeOnHost(element, {}, role_, slot_).health;
+    if (IsBad(health)) bad.push_back({BufferOf(element), health});
+  }
+  return bad;
+}
+
+void KernelTensor::OpenVariant() {
+  if (node_.traits.opens_variants) inner_ = Elements();
   if (inner_.empty()) return;
   const auto is_this = [&](const tf::TensorValue& output) {
     return output.tensor && output.tensor->data() == tensor_->data();

@@ -20,6 +20,12 @@ struct HeldVariable {
   std::optional<tf::Tensor> before, after;
 };
 
+// A tensor inside a list or a sparse matrix that has a NaN or an infinity.
+struct BadElement {
+  BufferId buffer;
+  Health health;
+};
+
 inline BufferId BufferOf(const tf::Tensor& tensor) { return {tensor.data(), tensor.NumElements()}; }
 // A variable is identified by itself, since an update may move its values.
 inline BufferId BufferOf(const tf::Var& variable) { return {&variable, 0}; }
@@ -71,6 +77,8 @@ class KernelTensor {
   // values. Only LooksFinite, Scan and Describe see them. It allocates.
   void OpenVariant();
   bool is_open_variant() const { return !inner_.empty(); }
+  // As they are now, also where the kernel has overwritten an input.
+  std::vector<BadElement> BadElements() const;
 
   // Whether its values can be read. An input's are as they were before the kernel ran.
   bool has_contents() const { return Fetch() && has_contents_; }
@@ -100,6 +108,8 @@ class KernelTensor {
  private:
   void FindVariable();
   Unread Read();
+  // The tensors of floats inside a variant on the CPU. They share its buffers.
+  std::vector<tf::Tensor> Elements() const;
   // Returns false if a copy from the device has failed just now.
   bool Fetch() const { return !on_device_ || CopyFromDevice(); }
   bool CopyFromDevice() const;

@@ -90,6 +90,7 @@ Traits TraitsOf(const tf::OpKernel& kernel, const std::string& class_name, const
                   (Holds(inputs, tf::DT_RESOURCE) && !has_variable);
   traits.unpacks = traits.kind == Kind::kReads &&
                    (Holds(inputs, tf::DT_VARIANT) || Holds(inputs, tf::DT_RESOURCE));
+  traits.copies_elements = has("COPIES_ELEMENTS");
   const bool ignores_values = has("IGNORES_VALUES");
   traits.opens_variants = traits.kind == Kind::kComputes && has_variant && !ignores_values &&
                           (HoldsFloats(outputs) || Holds(outputs, tf::DT_VARIANT));

@@ -31,11 +31,12 @@ struct Traits {
   bool makes_integers;  // of floats
   bool reads_file;      // the one that its first input names
   bool calls_function;
-  bool in_pipeline;     // a dataset or an iterator
-  bool stores;          // puts its inputs into a list, a queue or a dataset
-  bool unpacks;         // may take values out of one
-  bool opens_variants;  // computes on a list or a sparse matrix, whose values must then be scanned
-  bool uses_values;     // a bad input is either passed on by it, or masked
+  bool in_pipeline;      // a dataset or an iterator
+  bool stores;           // puts its inputs into a list, a queue or a dataset
+  bool unpacks;          // may take values out of one
+  bool opens_variants;   // computes on a list or a sparse matrix, whose values must then be scanned
+  bool copies_elements;  // between a tensor and a list
+  bool uses_values;      // a bad input is either passed on by it, or masked
   bool reads_variables, writes_variables;
   bool uses_resources;  // in a way that is not known, which may be to write a variable
   bool scatters_nd;     // each row of its indices is a coordinate
