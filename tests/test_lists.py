@@ -74,3 +74,14 @@ def test_a_loop_over_two_tensors(real, masked):
         return doubled[real] + tf.where(x > 0, doubled[masked], 0.0)
 
     assert severities(mapped) == {real: "error", masked: "note"}
+
+
+def test_a_birth_is_remembered_through_a_long_loop():
+    """The gradient of an LSTM over 1,600 steps keeps about as many bad tensors alive."""
+
+    def long(x):
+        early = tf.sqrt(x)
+        kept = tf.map_fn(lambda factor: early[0] * factor, tf.range(1.0, 50_000.0))
+        return early + kept[0]
+
+    assert severities(long) == {"Sqrt": "error"}

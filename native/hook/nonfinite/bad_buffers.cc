@@ -5,7 +5,7 @@
 namespace tfndbg {
 namespace {
 
-constexpr size_t kMostBadBuffers = 1 << 15;
+constexpr size_t kMostBadBuffers = 1 << 17;
 
 auto BadCounts(const Health& health) {
   return std::tie(health.count, health.nan, health.neg_inf, health.pos_inf, health.min, health.max);

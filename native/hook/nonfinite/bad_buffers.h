@@ -51,7 +51,7 @@ class BadBuffers {
   }
 
  private:
-  static constexpr size_t kBuckets = 1 << 14;
+  static constexpr size_t kBuckets = 1 << 16;
   static size_t Bucket(BufferId id) { return absl::HashOf(id) % kBuckets; }
 
   struct Entry {
