@@ -42,13 +42,22 @@ void Prune(std::vector<Flow>& flows) {
     return std::tuple(flow.source != Source::kComputed, !flow.nan, flow.first->key.time_ns);
   };
   absl::c_stable_sort(flows, [&](auto& a, auto& b) { return rank(a) < rank(b); });
+  // Flows that made a NaN together must still show the same call, or a mask would be blamed alone.
+  const auto first_nan = [](const Flow& flow) {
+    return std::pair(flow.last->key.time_ns, flow.last->key.call);
+  };
   std::vector<Flow> kept;
   for (Flow& flow : flows) {
     const auto same_start = [&](const Flow& other) {
       return other.first->key.node == flow.first->key.node && other.source == flow.source &&
              other.slot == flow.slot;
     };
-    if (kept.size() < kMostFlows && absl::c_none_of(kept, same_start)) kept.push_back(flow);
+    const auto twin = absl::c_find_if(kept, same_start);
+    if (twin == kept.end()) {
+      if (kept.size() < kMostFlows) kept.push_back(flow);
+    } else if (flow.nan && first_nan(flow) < first_nan(*twin)) {
+      *twin = flow;
+    }
   }
   flows = std::move(kept);
 }
