@@ -246,7 +246,8 @@ def list_sum():
 
 
 def complex_sigmoid():
-    z = tf.complex(tf.random.uniform([8], 89, 90), 1.0)
+    # Above 89.33 both parts of exp(z) overflow, and the kernel then answers 1.
+    z = tf.complex(tf.random.uniform([8], 89, 89.3), 1.0)
     return tf.sigmoid(z) * z  # Sigmoid
 
 
