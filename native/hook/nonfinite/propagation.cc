@@ -193,7 +193,8 @@ std::vector<Flow> FlowTracker::OfElements(const Call& call, const std::vector<Ba
 
 void FlowTracker::PutElements(const Call& call, const Node& node, int slot,
                               const std::vector<Flow>& flows) {
-  // An eager op that takes out a known element would not be asked whether its result is used.
+  // With an entry, an element that an eager op takes out would count as merely passed on. Then
+  // nothing would report it if the program never used it.
   if (node.eager) return;
   // Which elements are new is not known, so those that the list had keep their flows too.
   const bool adds = node.traits.copies_elements && call.kernel->input_type(0) == tf::DT_VARIANT;
@@ -212,13 +213,13 @@ std::vector<Flow> FlowTracker::Inherit(const Call& call, const Hop& here, const 
   std::vector<Flow> flows;
   for (const BadInput& input : inputs.bad) {
     const bool nan = HasNan(input.health);
-    const BadBuffer* buffer = buffers_.Match(input.buffer, input.health, call.origin.scope);
-    const std::vector<Flow> known = buffer           ? buffer->flows
-                                    : input.elements ? OfElements(call, *input.elements, nan)
-                                                     : std::vector<Flow>();
-    if (!known.empty()) {
-      flows.insert(flows.end(), known.begin(), known.end());
-    } else if (flows.size() < kMostFlows) {
+    const size_t before = flows.size();
+    if (const BadBuffer* buffer = buffers_.Match(input.buffer, input.health, call.origin.scope)) {
+      absl::c_copy(buffer->flows, std::back_inserter(flows));
+    } else if (input.elements) {
+      absl::c_move(OfElements(call, *input.elements, nan), std::back_inserter(flows));
+    }
+    if (flows.size() == before && before < kMostFlows) {
       flows.push_back(Start(call, here, Source::kInput, input.slot, nan, NAN, input.unseen_device));
       if (const tf::ResourceHandle* handle = InputResource(call, input.slot)) {
         log_.StoreVariable(flows.back(), here.key, VariableName(*handle));
@@ -233,7 +234,7 @@ std::vector<Flow> FlowTracker::Inherit(const Call& call, const Hop& here, const 
 bool FlowTracker::IsPassedOn(const Call& call, const Node& node, const BadOutput& output) {
   const Kind kind = node.traits.kind;
   if (kind != Kind::kPasses && kind != Kind::kReads && kind != Kind::kArgument) return false;
-  // A copy may lie where an equal tensor once did.
+  // Its output is a new copy, so an entry at that address is left from a freed tensor.
   if (node.traits.copies_elements) return false;
   std::lock_guard lock(mutex_);
   return buffers_.Match(output.buffer, output.record.health, call.origin.scope) ||
